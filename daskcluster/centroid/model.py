@@ -1,0 +1,133 @@
+"""What the k-means estimators share: starts, and all that follows from fitted centres."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from daskcluster.base import AN_ARRAY, Clusterer, Estimator, Rule, either, integer, one_of, real, require_rows
+from daskcluster.centroid.lloyd import as_centers, assign, label_block, pass_bytes
+from daskcluster.centroid.seeding import INITS, Seeder, Start, sample_size
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.rows import Rows
+from daskcluster.kernels.distances import Distance, distance_named
+from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.nearest import pack
+from daskcluster.kernels.values import unit_rows
+from daskcluster.storage.data import Data
+
+
+class MeansModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, Estimator):
+    """Clusters that are the cells of their centres, under the Euclidean or the cosine distance."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_clusters": integer(1),
+        "init": either(one_of(*INITS), AN_ARRAY, ("a function", callable)),
+        "n_init": either(one_of("auto"), integer(1)),
+        "max_iter": integer(1),
+        "tol": real(0),
+        "metric": one_of("euclidean", "cosine"),
+    }
+
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    metric: str
+    _centers: np.ndarray
+    """In the fit's units."""
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        return self._from_scaled(self._centers)
+
+    @cluster_centers_.setter
+    def cluster_centers_(self, centers: np.ndarray) -> None:
+        self._centers = self._to_scaled(np.asarray(centers, np.float64))
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centre; lazy unless `X` is in memory."""
+        with self._reporting():
+            return self._labels(*self._open(X))
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre, and NaN for skipped rows; lazy unless `X` is in memory."""
+        with self._reporting():
+            data, rows = self._open(X)
+            arguments = (distance_named(self.metric), self._centers)
+            distances = rows.map(
+                "transform", _distances, *arguments, dtype=rows.dtype, width=len(self._centers), fill=np.nan
+            )
+        return data.wrap(distances, "distance")
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The opposite of the inertia of `X`."""
+        with self._reporting():
+            _, rows = self._open(X, sample_weight)
+            return -assign(rows, self._centers, self._spherical).inertia
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._centers)
+
+    @property
+    def _spherical(self) -> bool:
+        return self.metric == "cosine"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _prepare(self, rows: Rows) -> Rows:
+        return rows.transformed(unit_rows) if self._spherical else rows
+
+    def _labels(self, data: Data, rows: Rows) -> Any:
+        memory = pass_bytes(*self._centers.shape)
+        return data.wrap(rows.map("predict", label_block, pack(self._centers), memory=memory))
+
+    def _n_starts(self, if_random: int) -> int:
+        if self._is_given():
+            if self.n_init not in ("auto", 1):
+                warnings.warn("the starting centres are given, so n_init is 1", RuntimeWarning, stacklevel=3)
+            return 1
+        if self.n_init == "auto":
+            return if_random if callable(self.init) or self.init == "random" else 1
+        return int(self.n_init)
+
+    def _is_given(self) -> bool:
+        return not (isinstance(self.init, str) or callable(self.init))
+
+    def _start(self, rows: Rows, draws: Draws, size: int | None = None) -> Start:
+        shape = (self.n_clusters, rows.n_features)
+        require_rows(rows.n_rows, self.n_clusters)
+        if self._is_given():
+            given = self._to_scaled(_checked(np.array(self.init, np.float64), shape))
+            return Start(as_centers(given, self._spherical), None)
+        start = Seeder(self.n_clusters, self._spherical, size or sample_size(*shape)).start(rows, self.init, draws)
+        require_rows(rows.tally.count, self.n_clusters)
+        return Start(as_centers(_checked(start.centers, shape), self._spherical), start.sample)
+
+    def _warn_if_empty(self, weights: np.ndarray) -> None:
+        if (found := np.count_nonzero(weights)) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({found}) found smaller than n_clusters ({self.n_clusters}): "
+                "the data may have no more distinct rows than that",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def _checked(centers: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    if centers.shape != shape:
+        raise ValueError(
+            f"The shape of the initial centers {centers.shape} does not match (n_clusters, n_features) = {shape}"
+        )
+    if not np.isfinite(centers).all():
+        raise ValueError("the initial centers contain NaN or infinity")
+    return centers
+
+
+def _distances(block: Block, distance: Distance, centers: np.ndarray) -> np.ndarray:
+    return distance.between(block.values, centers)

@@ -1,0 +1,122 @@
+"""Starting centres: from a sample, checked by a round that sees every row."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.centroid.lloyd import as_centers, move, pass_bytes
+from daskcluster.centroid.swaps import improve, place
+from daskcluster.engine import progress
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.rows import Rows
+from daskcluster.engine.samples import Sample, join, pick_by_chance, sample
+from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.means import Means, cluster_means, merge_means
+from daskcluster.kernels.nearest import Centers, nearest, pack, squared_distances
+from daskcluster.kernels.seeding import kmeans_plus_plus
+
+INITS = ("k-means||", "k-means++", "random")
+_ROUNDS = 4
+
+
+class Start(NamedTuple):
+    centers: np.ndarray
+    sample: Sample | None
+    """The rows that chose them, unless they were given."""
+
+
+def sample_size(k: int, d: int) -> int:
+    """400 rows a centre, and at least 20,000; past 32 MB of float32, as few as 32 a centre."""
+    return max(min(max(400 * k, 20_000), 2**23 // d), 32 * k, 1000)
+
+
+@dataclass(frozen=True)
+class Seeder:
+    k: int
+    spherical: bool
+    size: int
+    """Of the samples."""
+
+    def start(self, rows: Rows, init: Any, draws: Draws) -> Start:
+        """`init` is one of `INITS`, or a function as scikit-learn takes."""
+        drawn = sample(rows, self.size, draws.step("sample"))
+        rng = draws.step("choices").generator()
+        if callable(init):
+            legacy = np.random.RandomState(rng.integers(2**32))
+            return Start(np.asarray(init(drawn.values, self.k, random_state=legacy), np.float64), drawn)
+        if init == "random":
+            order = np.argsort(rng.exponential(size=len(drawn)) / drawn.weights)
+            return Start(drawn.values[np.resize(order, self.k)].astype(np.float64), drawn)
+        whole = rows.n_rows <= self.size or len(drawn) == rows.tally.count
+        with progress.show_progress(False):
+            centers = self._plus_plus(drawn, rng) if init == "k-means++" else self._scalable(drawn, rng)
+        if whole:
+            return Start(centers, drawn)
+        clusters, coreset = survey(rows, drawn, centers, self.size, draws.step("survey"))
+        if init == "k-means++":
+            return Start(self._plus_plus(coreset, rng), coreset)
+        with progress.show_progress(False):
+            fit, swapped = improve(coreset, centers, self.spherical, rng)
+        # Unless the round found something that the sample had missed, it was also an exact iteration.
+        return Start(fit.centers if swapped else move(centers, clusters, self.spherical), coreset)
+
+    def _plus_plus(self, drawn: Sample, rng: np.random.Generator) -> np.ndarray:
+        centers = drawn.values[kmeans_plus_plus(drawn.values, drawn.weights, self.k, rng)]
+        return as_centers(centers, self.spherical)
+
+    def _scalable(self, drawn: Sample, rng: np.random.Generator) -> np.ndarray:
+        centers = self._plus_plus(oversample(drawn, self.k, rng), rng)
+        return improve(drawn, centers, self.spherical, rng)[0].centers
+
+
+def oversample(drawn: Sample, k: int, rng: np.random.Generator) -> Sample:
+    """The rounds of k-means|| (Bahmani et al. 2012): candidates, each weighted by the rows nearest to it."""
+    per_round = max(2 * k, 32) if k < 500 else k
+    if len(drawn) <= 2 * _ROUNDS * per_round:
+        return drawn
+    chosen = np.array([rng.choice(len(drawn), p=drawn.weights / drawn.weights.sum())])
+    with drawn.rows().held() as rows:
+        owners, least, _ = place(rows, drawn.values[chosen])
+        rounds = 0
+        while (rounds < _ROUNDS or len(chosen) < k) and (cost := drawn.weights @ least):
+            rounds += 1
+            new = np.flatnonzero(rng.random(len(drawn)) * cost < per_round * drawn.weights * least)
+            if len(new):
+                labels, squared, _ = place(rows, drawn.values[new])
+                owners = np.where(squared < least, labels + len(chosen), owners)
+                least, chosen = np.minimum(least, squared), np.concatenate([chosen, new])
+    return drawn[chosen].reweighted(np.bincount(owners, drawn.weights, len(chosen)))
+
+
+def survey(rows: Rows, drawn: Sample, centers: np.ndarray, size: int, draws: Draws) -> tuple[Means, Sample]:
+    """One round over every row: an exact assignment, and a new sample of about `size` rows.
+
+    Half of it is drawn by squared distance, so it has the rare, remote rows that `drawn` missed. The other half
+    is shared evenly among the clusters.
+    """
+    with progress.show_progress(False):
+        labels, squared, _ = place(drawn.rows(), centers)
+    weights = np.bincount(labels, drawn.weights, len(centers))
+    by_cluster = size / 2 / len(centers) / np.maximum(weights, drawn.weights.mean())
+    # Rows that the sample missed are few, so a sample with no inertia at all may take each one that has any.
+    by_distance = size / 2 / max(drawn.weights @ squared, 1e-100)
+    arguments = (pack(centers), by_cluster, by_distance, draws)
+    clusters, parts = rows.reduce(
+        "survey", _survey_block, _merge_surveys, *arguments, memory=pass_bytes(*centers.shape)
+    )
+    return clusters, join(parts)
+
+
+def _survey_block(
+    block: Block, centers: Centers, by_cluster: np.ndarray, by_distance: float, draws: Draws
+) -> tuple[Means, list[Sample]]:
+    labels = nearest(block.values, centers)
+    squared = squared_distances(block.values, centers, labels)
+    clusters = cluster_means(block.values, block.weights, labels, len(by_cluster))
+    chances = block.weights * (by_cluster[labels] + by_distance * squared)
+    return clusters, [pick_by_chance(block, chances, draws)]
+
+
+def _merge_surveys(a: tuple[Means, list[Sample]], b: tuple[Means, list[Sample]]) -> tuple[Means, list[Sample]]:
+    return merge_means(a[0], b[0]), a[1] + b[1]

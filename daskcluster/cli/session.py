@@ -1,0 +1,114 @@
+"""What commands share as they run: the cluster, the settings, the input, and the steps of a fit."""
+
+import inspect
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+import daskcluster as dc
+from daskcluster.cli.report import label_summary, show
+
+Options = Mapping[str, Any]
+_READING = (
+    "component",
+    "feature_axis",
+    "columns",
+    "mask",
+    "missing",
+    "nodata",
+    "standardize",
+    "storage_options",
+)
+
+
+@contextmanager
+def running(options: Options) -> Iterator[None]:
+    """Apply `options.running`: the settings, the progress bars and the cluster, if any."""
+    import dask
+
+    settings = {"daskcluster.scratch-options": options["storage_options"]} if options["storage_options"] else {}
+    if options["memory_limit"]:
+        settings["daskcluster.memory-limit"] = options["memory_limit"]
+    beside = os.path.dirname(options["out"].rstrip("/")) or "." if options.get("out") else None
+    settings["daskcluster.scratch"] = options["scratch"] or dask.config.get("daskcluster.scratch", None) or beside
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(settings))
+        stack.enter_context(dc.show_progress(not options["quiet"]))
+        _connect(options, stack)
+        yield
+
+
+def _connect(options: Options, stack: ExitStack) -> None:
+    given = [name for name in ("scheduler", "scheduler_file", "workers") if options[name]]
+    if len(given) > 1:
+        raise click.UsageError("give only one of --scheduler, --scheduler-file and --workers")
+    if not given:
+        return
+    from distributed import Client, LocalCluster
+
+    address = options["scheduler"]
+    if options["workers"]:
+        cluster = LocalCluster(n_workers=options["workers"], dashboard_address=None, silence_logs=logging.CRITICAL)
+        address = stack.enter_context(cluster)
+    stack.enter_context(Client(address, scheduler_file=options["scheduler_file"], timeout=10))
+
+
+def open_input(options: Options) -> Any:
+    """`DATA` with `options.reading` applied."""
+    return dc.open_data(options["data"], **{name: options[name] for name in _READING})
+
+
+def check_output(options: Options, *inputs: str | None) -> None:
+    """Refuse a bad `--out` before any work is done."""
+    out = os.path.join(os.path.realpath(options["out"]), "")
+    for path in filter(None, inputs):
+        if os.path.join(os.path.realpath(path), "").startswith(out):
+            raise click.UsageError("--out would replace an input")
+    dc.check_output(options["out"], overwrite=options["overwrite"], storage_options=options["storage_options"])
+
+
+def write_result(options: Options, labels: Any, model: Any, arrays: dict | None = None) -> dict[str, Any]:
+    """Write `--out`, and describe the labels in it."""
+    out, storage = options["out"], {"storage_options": options["storage_options"]}
+    dc.write_labels(labels, out, model=model, arrays=arrays, overwrite=options["overwrite"], **storage)
+    names = getattr(model, "feature_names_in_", None)
+    return {
+        "features": model.n_features_in_ if names is None else list(names),
+        **label_summary(dc.cluster_sizes(out, **storage)),
+    }
+
+
+def fit(
+    model: Any,
+    options: Options,
+    describe: Callable[[Any], dict[str, Any]],
+    *,
+    arrays: Callable[[Any, Any], dict[str, Any]] | None = None,
+    before: Callable[[Any, Any], None] | None = None,
+    y: Any = None,
+) -> None:
+    """Fit `model` to `DATA`, write the result and print a summary.
+
+    `describe(model)` gives the method's own lines of the summary, `exact` among them. `arrays(model, data)` gives
+    per-row results to store beside the labels. `before(model, data)` may set parameters from the data.
+    """
+    started = time.perf_counter()
+    check_output(options, options["data"], options["weights"], options["mask"], y)
+    if "random_state" in model.get_params():
+        model.set_params(random_state=options["seed"])
+    weighting = {"sample_weight": options["weights"]} if options["weights"] else {}
+    if weighting and "sample_weight" not in inspect.signature(model.fit).parameters:
+        raise click.UsageError(f"{type(model).__name__} does not take --weights")
+    data = open_input(options)
+    with running(options):
+        if before:
+            before(model, data)
+        model.fit(data, y, **weighting)
+        written = write_result(options, model.labels_, model, arrays and arrays(model, data))
+        summary = {"method": type(model).__name__, **written, **describe(model)}
+    show(summary | {"seconds": round(time.perf_counter() - started, 2), "result": options["out"]}, options)

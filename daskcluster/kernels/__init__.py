@@ -1,0 +1,1 @@
+"""NumPy and Numba code that works on one block and knows nothing of Dask."""

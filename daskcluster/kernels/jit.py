@@ -1,0 +1,35 @@
+"""How kernels are compiled: serial, without the GIL, on first use, and cached on disk.
+
+Numba's cache misses an edit to a callee in another file. After one, delete the callers' `*.nbi` files.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ALWAYS = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Enough to vectorise sums. The other fastmath flags would discard NaN and infinity.
+_REORDER = {"reassoc", "contract", "nsz"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile with strict IEEE arithmetic."""
+    return numba.njit(**_ALWAYS)(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a kernel whose sums may be reordered into vector lanes."""
+    return numba.njit(**_ALWAYS, fastmath=_REORDER)(function)
+
+
+def inner(function: Function) -> Function:
+    """Compile a hot routine that allocates nothing, so that its arrays need no reference counts."""
+    return numba.njit(**_ALWAYS, _nrt=False)(function)
+
+
+def summing_inner(function: Function) -> Function:
+    """As `inner`, with sums reordered into vector lanes."""
+    return numba.njit(**_ALWAYS, _nrt=False, fastmath=_REORDER)(function)

@@ -1,0 +1,254 @@
+"""Each row's nearest centre, as direct float64 differences would find it, at the speed of float32.
+
+A tile of rows is centred, scaled and transposed, then multiplied with the centres in registers. The product's
+rounding error has a known bound. Rows whose two best scores lie within it are settled directly, and then by the
+lower index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskcluster.kernels.jit import inner, kernel, summing_inner
+from daskcluster.kernels.simd import LANES, load, load_shifted, multiply_add, root, splat, splat_bits, store, where_less
+
+TILE = 128
+"""Rows scored at a time."""
+GROUP = 6
+"""Centres scored at a time: twelve accumulators fill AVX2's sixteen registers."""
+_PANELS = TILE // LANES
+# Scaled squares are trusted between these, well inside float32's range.
+_TINY, _HUGE = 1e-30, 1e30
+
+
+class Centers(NamedTuple):
+    """Centres laid out for `scan`."""
+
+    exact: np.ndarray  # (k, d) float64
+    packed: np.ndarray  # (groups, d, GROUP) float32: -2 * scale * (centre - origin)
+    norms: np.ndarray  # (groups * GROUP,) float32: squared and scaled, with infinity as padding
+    origin: np.ndarray  # (d,) float64
+    scale: float
+
+
+class Tile(NamedTuple):
+    """One thread's work space. `scan` reads `rows`, and fills `labels`, `upper` and `lower`."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    upper: np.ndarray  # scaled: no less than the distance to the nearest centre
+    lower: np.ndarray  # scaled: no more than the distance to any other
+    norms: np.ndarray
+    staged: np.ndarray  # (panels, d, LANES), in the rows' own type
+    panels: np.ndarray  # (panels, d, LANES), centred and scaled
+    scores: np.ndarray  # (panels, padded k, LANES): scaled squared distances, less the row's norm
+
+
+def pack(centers: np.ndarray) -> Centers:
+    """Lay out `(k, d)` centres. The origin and scale are medians, so a remote centre costs no precision."""
+    exact = np.array(centers, dtype=np.float64, order="C")
+    k, d = exact.shape
+    few = np.sort(exact[:: max(1, k // 9)], axis=0)
+    origin = few[len(few) // 2]
+    groups = -(-k // GROUP)
+    packed = np.zeros((groups, d, GROUP), np.float32)
+    norms = np.full(groups * GROUP, np.inf, np.float32)
+    spreads = np.sort(np.abs(exact[:: max(1, k // 9)] - origin).max(axis=1))
+    scale = 1.0 / float(spreads[len(spreads) // 2] or spreads[-1] or 1.0)
+    _pack(exact, origin, scale, packed, norms)
+    return Centers(exact, packed, norms, origin, scale)
+
+
+@inner
+def _pack(exact: np.ndarray, origin: np.ndarray, scale: float, packed: np.ndarray, norms: np.ndarray) -> None:
+    for center in range(exact.shape[0]):
+        norm = 0.0
+        for feature in range(exact.shape[1]):
+            # A clipped centre still scores above _HUGE, and never NaN.
+            value = np.float32(min(max((exact[center, feature] - origin[feature]) * scale, -1e19), 1e19))
+            packed[center // GROUP, feature, center % GROUP] = -2 * value
+            norm += np.float64(value) * value
+        norms[center] = norm
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line."""
+    size = shape[0] * shape[1] * shape[2]
+    space = np.zeros(size + 16, np.float32)
+    start = -space.__array_interface__["data"][0] % 64 // 4
+    return space[start : start + size].reshape(shape)
+
+
+def new_tile(values: np.ndarray, centers: Centers) -> Tile:
+    d = values.shape[1]
+    return Tile(
+        np.zeros(TILE, np.int64),
+        np.zeros(TILE, np.int32),
+        np.zeros(TILE, np.float32),
+        np.zeros(TILE, np.float32),
+        np.zeros(TILE, np.float32),
+        np.zeros((_PANELS, d, LANES), values.dtype),
+        _aligned(_PANELS, d, LANES),
+        _aligned(_PANELS, len(centers.norms), LANES),
+    )
+
+
+def tile_bytes(k: int, d: int) -> int:
+    """What a tile and its centres take."""
+    return TILE * (12 * d + 4 * k) + 12 * k * d
+
+
+@summing_inner
+def squared_distance(values: np.ndarray, row: int, others: np.ndarray, other: int) -> float:
+    """The direct float64 answer, which settles every close call."""
+    total = 0.0
+    for feature in range(values.shape[1]):
+        difference = np.float64(values[row, feature]) - np.float64(others[other, feature])
+        total += difference * difference
+    return total
+
+
+@inner
+def _transpose(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
+    d = values.shape[1]
+    staged, rows = tile.staged, tile.rows
+    for panel in range((count + LANES - 1) // LANES):
+        for lane in range(0, LANES, 4):
+            slot = panel * LANES + lane
+            a, b = np.uint64(rows[min(slot, count - 1)]), np.uint64(rows[min(slot + 1, count - 1)])
+            c, e = np.uint64(rows[min(slot + 2, count - 1)]), np.uint64(rows[min(slot + 3, count - 1)])
+            for feature in range(d):
+                staged[panel, feature, lane] = values[a, feature]
+                staged[panel, feature, lane + 1] = values[b, feature]
+                staged[panel, feature, lane + 2] = values[c, feature]
+                staged[panel, feature, lane + 3] = values[e, feature]
+    for panel in range((count + LANES - 1) // LANES):
+        norm = splat(0)
+        for feature in range(d):
+            offset = (panel * d + feature) * LANES
+            column = load_shifted(staged, offset, centers.origin[feature], centers.scale)
+            store(tile.panels, offset, column)
+            norm = multiply_add(column, column, norm)
+        store(tile.norms, panel * LANES, norm)
+
+
+@inner
+def score(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
+    """Fill `tile.scores` and `tile.norms` for the first `count` of `tile.rows`."""
+    _transpose(values, count, centers, tile)
+    d, packed, norms = values.shape[1], centers.packed, centers.norms
+    for group in range(packed.shape[0]):
+        first = group * GROUP
+        for panel in range((count + LANES - 1) // LANES):
+            s0, s1, s2 = splat(norms[first]), splat(norms[first + 1]), splat(norms[first + 2])
+            s3, s4, s5 = splat(norms[first + 3]), splat(norms[first + 4]), splat(norms[first + 5])
+            for feature in range(d):
+                column = load(tile.panels, (panel * d + feature) * LANES)
+                s0 = multiply_add(column, splat(packed[group, feature, 0]), s0)
+                s1 = multiply_add(column, splat(packed[group, feature, 1]), s1)
+                s2 = multiply_add(column, splat(packed[group, feature, 2]), s2)
+                s3 = multiply_add(column, splat(packed[group, feature, 3]), s3)
+                s4 = multiply_add(column, splat(packed[group, feature, 4]), s4)
+                s5 = multiply_add(column, splat(packed[group, feature, 5]), s5)
+            offset = (panel * len(norms) + first) * LANES
+            store(tile.scores, offset, s0)
+            store(tile.scores, offset + LANES, s1)
+            store(tile.scores, offset + 2 * LANES, s2)
+            store(tile.scores, offset + 3 * LANES, s3)
+            store(tile.scores, offset + 4 * LANES, s4)
+            store(tile.scores, offset + 5 * LANES, s5)
+
+
+@inner
+def rounding(d: int) -> float:
+    """`r` such that a scored square is within `r * (4 * norm + true square)` of the truth.
+
+    The error is at most `(d + 6) * 2**-24 * (|x| + |c|)**2`, and `|c| <= |x| + distance`. The rest of the
+    constant covers the rounding of the bounds themselves.
+    """
+    return (d + 16) * 2.0**-23
+
+
+@inner
+def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
+    """Find the nearest centre of the first `count` of `tile.rows`, with bounds on the two least distances."""
+    score(values, count, centers, tile)
+    k, d = centers.exact.shape
+    error = rounding(d)
+    zero, huge = splat(0), splat(_HUGE)
+    for panel in range((count + LANES - 1) // LANES):
+        best, second, label = huge, huge, zero
+        for center in range(k):
+            scored = load(tile.scores, (panel * len(centers.norms) + center) * LANES)
+            loser = where_less(scored, best, best, scored)
+            second = where_less(loser, second, loser, second)
+            lowest = where_less(scored, best, scored, best)
+            label = where_less(lowest, best, splat_bits(center), label)
+            best = lowest
+        norm = load(tile.norms, panel * LANES)
+        slack = multiply_add(norm, splat(4 * error), splat(_TINY))
+        upper = (best + norm + slack) * splat(1 / (1 - error))
+        lower = (second + norm - slack) * splat(1 / (1 + error))
+        store(tile.labels, panel * LANES, label)
+        store(tile.upper, panel * LANES, root(where_less(norm, huge, upper, splat(np.inf))))
+        store(tile.lower, panel * LANES, root(where_less(zero, lower, lower, zero)))
+    for slot in range(count):
+        if not tile.upper[slot] < tile.lower[slot]:
+            _settle(values, slot, centers, tile)
+
+
+@inner
+def _settle(values: np.ndarray, slot: int, centers: Centers, tile: Tile) -> None:
+    """Measure directly each centre that the scores cannot rule out."""
+    error, norm = rounding(values.shape[1]), np.float64(tile.norms[slot])
+    upper = np.float64(tile.upper[slot]) ** 2
+    cut = upper * (1 + error) + 4 * error * norm + _TINY - norm if upper < _HUGE / 2 else np.inf
+    panel, lane, row = slot // LANES, slot % LANES, tile.rows[slot]
+    best, label = np.inf, 0
+    for center in range(centers.exact.shape[0]):
+        if not tile.scores[panel, center, lane] > cut:
+            squared = squared_distance(values, row, centers.exact, center)
+            if squared < best:
+                best, label = squared, center
+    tile.labels[slot] = label
+
+
+@inner
+def _label(values: np.ndarray, centers: Centers, tile: Tile, labels: np.ndarray, others: np.ndarray) -> None:
+    for start in range(0, len(values), TILE):
+        count = min(TILE, len(values) - start)
+        for slot in range(count):
+            tile.rows[slot] = start + slot
+        scan(values, count, centers, tile)
+        for slot in range(count):
+            labels[start + slot] = tile.labels[slot]
+        if len(others):
+            for slot in range(count):
+                others[start + slot] = tile.lower[slot] / centers.scale
+
+
+def nearest(values: np.ndarray, centers: Centers) -> np.ndarray:
+    """The int32 index of each row's nearest centre."""
+    labels = np.empty(len(values), np.int32)
+    _label(values, centers, new_tile(values, centers), labels, np.empty(0))
+    return labels
+
+
+def two_nearest(values: np.ndarray, centers: Centers) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre, and a tight lower bound on its distance to the next."""
+    labels, others = np.empty(len(values), np.int32), np.empty(len(values))
+    _label(values, centers, new_tile(values, centers), labels, others)
+    return labels, others
+
+
+@kernel
+def _measure(values: np.ndarray, centers: np.ndarray, labels: np.ndarray, squared: np.ndarray) -> None:
+    for row in range(len(values)):
+        squared[row] = squared_distance(values, row, centers, np.int64(labels[row]))
+
+
+def squared_distances(values: np.ndarray, centers: Centers, labels: np.ndarray) -> np.ndarray:
+    """Each row's squared distance to the centre that `labels` gives it, in float64."""
+    squared = np.empty(len(values))
+    _measure(values, centers.exact, labels, squared)
+    return squared

@@ -1,0 +1,1 @@
+"""Sources in; labels and models out."""

@@ -1,0 +1,51 @@
+"""Stored values turned into real ones: no-data, and CF scale and offset as xarray applies them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskcluster.extras import require
+from daskcluster.kernels.values import working_type
+from daskcluster.storage.sources import Variable
+
+CF_ENCODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    encoding: Mapping[str, Any]
+    nodata: Any
+
+    def __call__(self, stored: np.ndarray) -> np.ndarray:
+        values = _apply(self.encoding, stored)
+        if self.nodata is not None:
+            values = values.astype(working_type(values.dtype))
+            values[stored == self.nodata] = np.nan
+        return values
+
+
+def decoder(variable: Variable, nodata: float | None) -> Callable[[np.ndarray], np.ndarray] | None:
+    """What to apply to the variable's blocks, if anything."""
+    encoding = {key: value for key, value in variable.encoding.items() if not _is_nan(value)}
+    if nodata is not None:
+        # As a Python number it is compared in the stored type, where -9999.9 is not float64's -9999.9.
+        nodata = np.asarray(nodata).item()
+        if variable.decoded and "dtype" in encoding:
+            nodata = _apply(encoding, np.array([[nodata]]).astype(encoding["dtype"])).item()
+    if variable.decoded:
+        encoding = {}
+    return _Decoder(encoding, nodata) if encoding or nodata is not None else None
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
+
+
+def _apply(encoding: Mapping[str, Any], stored: np.ndarray) -> np.ndarray:
+    attrs = {key: encoding[key] for key in CF_ENCODING if key in encoding}
+    if not attrs:
+        return stored
+    xr = require("xarray", f"decoding a store with {', '.join(attrs)}")
+    return xr.decode_cf(xr.Dataset({"values": (("row", "feature"), stored, attrs)}))["values"].to_numpy()

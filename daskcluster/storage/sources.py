@@ -1,0 +1,56 @@
+"""What every kind of input is reduced to: named variables over named dimensions."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from daskcluster.engine.fields import dense
+
+UNNAMED = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variable:
+    array: Any
+    """A NumPy array, a Dask array or a `StoredArray`."""
+    dims: tuple[str, ...] | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    encoding: Mapping[str, Any] = field(default_factory=dict)
+    """The CF attributes that say how stored values stand for real ones."""
+    decoded: bool = False
+    """Whether `array` has had `encoding` applied already."""
+    feature_axes: tuple[int, ...] = ()
+    """Axes that are features even when the variable is one of several, as in a column of embeddings."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    label: str
+    """What to call it in a message."""
+    variables: Mapping[str, Variable]
+    """The data. A lone array is `UNNAMED`."""
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    """xarray variables that describe the data, and are never features."""
+    is_table: bool = False
+    """Whether all the variables are features unless `columns` says otherwise."""
+    is_xarray: bool = False
+    wrap: Callable[[Any], Any] | None = None
+    """Turns a per-row result into the kind of object that the caller gave."""
+
+
+def from_array(source: Any) -> Source:
+    """From a Dask array, a NumPy array, or anything that NumPy can read."""
+    if scipy.sparse.issparse(getattr(source, "_meta", source)):
+        raise TypeError("sparse input is not supported: give dense rows, such as a PCA or SVD of the data")
+    array = source if hasattr(source, "__dask_graph__") else dense(np.asanyarray(source))
+    return Source("the array", {UNNAMED: Variable(array)})
+
+
+def describing_names(attrs: Mapping[str, Any]) -> set[str]:
+    """The variables that CF attributes name as coordinates, their bounds, or a coordinate system."""
+    listed = " ".join(str(attrs.get(key, "")) for key in ("coordinates", "grid_mapping", "bounds"))
+    return set(re.split(r"[\s:]+", listed)) - {""} | {"spatial_ref"}

@@ -1,0 +1,76 @@
+"""A zarr array that each task opens for itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore, StorePath
+
+from daskcluster.engine.grid import Edges, Region, regular_edges
+from daskcluster.engine.lazy import from_regions
+from daskcluster.storage.location import Location
+
+
+@dataclass(frozen=True, repr=False)
+class ZarrArray:
+    """A pickled `zarr.Array` reads as zeros where its folder is absent. This fails there instead."""
+
+    place: Any
+    """A `Location`, or the caller's own `StorePath`."""
+    label: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    units: tuple[tuple[int, ...], ...]
+    """The shape of a shard, if there are shards, and of a chunk."""
+    zarr_format: int
+
+    @classmethod
+    def of(cls, array: Any, location: Location | None = None) -> "ZarrArray":
+        if location is None and type(array.store) is LocalStore:
+            location = Location.of(array.store.root / array.path)
+        label = str(location) if location else f"the zarr array {array.name!r}"
+        units = tuple(unit for unit in (array.shards, array.chunks) if unit is not None)
+        place = location or StorePath(array.store, array.path)
+        return cls(place, label, array.shape, array.dtype, units, array.metadata.zarr_format)
+
+    @property
+    def grains(self) -> list[Edges]:
+        return [regular_edges(self.shape, unit) for unit in self.units]
+
+    def read(self, index: tuple[slice | np.ndarray, ...]) -> np.ndarray:
+        array = self._open()
+        try:
+            return np.asarray(array[index] if all(isinstance(s, slice) for s in index) else array.oindex[index])
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has its own kind
+            raise OSError(f"cannot read {self.label}, which may have a damaged chunk: {error}") from error
+
+    def write(self, region: Region, values: np.ndarray) -> None:
+        self._open()  # or a worker that cannot see the array would start a folder of its own
+        store = self.place.store(read_only=False)
+        zarr.open_array(store, mode="r+", zarr_format=self.zarr_format)[region] = values
+
+    def lazy(self) -> Any:
+        """As a Dask array, under a name that no earlier contents of the store have had."""
+        if not self.shape or 0 in self.shape:
+            return self.read(())
+        return from_regions("read-zarr", _read_region, self.grains[0], self, dtype=self.dtype)
+
+    def _open(self) -> Any:
+        store = self.place.store() if isinstance(self.place, Location) else self.place
+        try:
+            array = zarr.open_array(store, mode="r", zarr_format=self.zarr_format)
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"a worker cannot see {self.label}: it must stay in place, on storage that every worker "
+                "shares (the same mounted path, or a URL)"
+            ) from None
+        if (array.shape, array.dtype) != (self.shape, self.dtype):
+            raise OSError(f"{self.label} changed from shape {self.shape} to {array.shape} while it was in use")
+        return array
+
+
+def _read_region(_: int, region: Region, array: ZarrArray) -> np.ndarray:
+    return array.read(region)
