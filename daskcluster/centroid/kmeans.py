@@ -11,7 +11,7 @@ from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.moments import moments_of
 
 # Once a sample has converged, an iteration on all rows must take this many `tol` off the inertia to be made.
-_GAIN_PER_TOL = 3
+_GAIN_PER_TOL = 5
 
 
 class KMeans(MeansModel):
@@ -19,7 +19,7 @@ class KMeans(MeansModel):
 
     Every iteration is exact, and is one pass. From given centres with `tol=0`, they are scikit-learn's iterations
     on the data as float64. The default start does most of its work on a sample of about 400 rows a centre, so a
-    default fit takes four or five passes. Data within half the memory limit is read once, and there bounds
+    default fit takes three to five passes. Data within half the memory limit is read once, and there bounds
     (Hamerly 2010) skip most rows in most iterations. Beyond that, memory holds the sample and the centres.
 
     Parameters
@@ -35,7 +35,7 @@ class KMeans(MeansModel):
         The most iterations on all the rows.
     tol : float
         Stop when the centres' squared moves sum to `tol` times the mean variance of the features. After
-        `"k-means||"` on more rows than its sample, also stop when a move would take less than `3 * tol` off the
+        `"k-means||"` on more rows than its sample, also stop when a move would take less than `5 * tol` off the
         inertia, as a share of it. Zero runs until no label changes.
     verbose : bool
         Show progress on stderr.

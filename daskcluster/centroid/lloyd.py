@@ -39,29 +39,37 @@ def pass_bytes(k: int, d: int) -> int:
 
 def held_for(rows: Rows, k: int) -> AbstractContextManager[Rows]:
     """Hold the rows, if they fit along with what `assign` keeps for `k` centres."""
-    return rows.held(STATE_BYTES, 24 * k * (rows.n_features + 2) + 2**15)
+    return rows.held(STATE_BYTES, tile_bytes(k, rows.n_features) + 16 * k * (rows.n_features + 2) + 2**16)
 
 
-def assign(rows: Rows, centers: np.ndarray, spherical: bool, *, measure: bool = True, resume: bool = False) -> Step:
-    """One pass. With `resume`, held blocks start from their last labels and skip what cannot have changed."""
+def assign(
+    rows: Rows, centers: np.ndarray, spherical: bool, *, measure: bool = True, resume: bool = False, jump: bool = False
+) -> Step:
+    """One pass. With `resume`, held blocks start from their last labels and skip what cannot have changed.
+
+    `jump` says that a centre was sent to a remote row.
+    """
     packed = pack(centers)
-    neighbors = neighbors_of(packed, rows.n_rows if resume and rows.is_held else 0)
-    arguments = (packed, neighbors, spherical, measure, resume)
+    neighbors = neighbors_of(packed, rows.n_rows if rows.is_held else 0) if resume else None
+    arguments = (packed, neighbors, spherical, measure, jump)
     return rows.reduce("assign", _assign_block, _merge_steps, *arguments, memory=pass_bytes(*centers.shape))
 
 
 def _assign_block(
-    block: Block, centers: Centers, neighbors: Neighbors, spherical: bool, measure: bool, resume: bool
+    block: Block, centers: Centers, neighbors: Neighbors | None, spherical: bool, measure: bool, jump: bool
 ) -> Step:
     if block.memo is None:
         labels = nearest(block.values, centers)
         clusters = cluster_means(block.values, block.weights, labels, len(centers.exact))
     else:
         state = block.memo.pop("assignment", None)
-        if state is None or not resume:
+        if state is None or neighbors is None:
             del state
-            state = Assignment(len(block), *centers.exact.shape)
-        state.update(block.values, block.weights, centers, neighbors)
+            state = Assignment(block.values, block.weights, centers)
+        else:
+            state.update(block.values, block.weights, centers, neighbors)
+        if jump:
+            state.recount(block.values, block.weights)
         labels, clusters = state.labels, means_of(state.sums)
     inertia = float(block.weights @ _costs(block, centers, labels, spherical)) if measure else np.nan
     if block.memo is not None:
@@ -136,7 +144,7 @@ class Lloyd:
             if not shift:
                 break
             last = shift <= self.least_shift or n_iter == self.max_iter
-            step = assign(rows, centers, self.spherical, measure=measure or last, resume=complete)
+            step = assign(rows, centers, self.spherical, measure=measure or last, resume=True, jump=not complete)
             if last:
                 break
         if np.isnan(step.inertia):

@@ -9,6 +9,7 @@ import numpy as np
 from daskcluster.base import A_BOOLEAN, NONE, Rule, draws_from, either, integer, real, require_rows
 from daskcluster.centroid.lloyd import as_centers, assign, held_for, move
 from daskcluster.centroid.model import MeansModel
+from daskcluster.centroid.seeding import large_sample_size, sample_size
 from daskcluster.engine import progress
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, sample
@@ -18,7 +19,6 @@ from daskcluster.kernels.moments import moments_of
 from daskcluster.storage.data import Data
 
 _STEPS_A_READ = 256
-_VALUES_A_READ = 2**22
 
 
 class MiniBatchKMeans(MeansModel):
@@ -171,7 +171,8 @@ class MiniBatchKMeans(MeansModel):
         return smoothed
 
     def _batches(self, rows: Rows, draws: Draws) -> Iterator[Sample]:
-        size = max(min(_STEPS_A_READ * self.batch_size, _VALUES_A_READ // rows.n_features), self.batch_size, 64)
+        affordable = max(large_sample_size(rows), sample_size(self.n_clusters, rows.n_features))
+        size = max(min(_STEPS_A_READ * self.batch_size, affordable), self.batch_size)
         for read in itertools.count():
             drawn = sample(rows, size, draws.step(read))
             # Each row weighs what it would have as one of a batch, not as a stand-in for the rows not drawn.

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.centroid.lloyd import as_centers, move, pass_bytes
-from daskcluster.centroid.swaps import improve, place
+from daskcluster.centroid.swaps import glide, improve, place
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.samples import Sample, join, pick_by_chance, sample
+from daskcluster.engine.samples import Sample, join, pick_by_chance, require_room, sample
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.means import Means, cluster_means, merge_means
 from daskcluster.kernels.nearest import Centers, nearest, pack, squared_distances
@@ -29,6 +29,12 @@ class Start(NamedTuple):
 def sample_size(k: int, d: int) -> int:
     """400 rows a centre, and at least 20,000; past 32 MB of float32, as few as 32 a centre."""
     return max(min(max(400 * k, 20_000), 2**23 // d), 32 * k, 1000)
+
+
+def large_sample_size(rows: Rows) -> int:
+    """A thirty-second of the data's size as float32, up to 48 MB, counting 32 bytes of state for each row."""
+    row_bytes = 4 * rows.n_features
+    return min(rows.n_rows * row_bytes // 32, 48_000_000) // (row_bytes + 32)
 
 
 @dataclass(frozen=True)
@@ -53,13 +59,16 @@ class Seeder:
             centers = self._plus_plus(drawn, rng) if init == "k-means++" else self._scalable(drawn, rng)
         if whole:
             return Start(centers, drawn)
-        clusters, coreset = survey(rows, drawn, centers, self.size, draws.step("survey"))
+        size = self.size if init == "k-means++" else max(self.size, large_sample_size(rows))
+        clusters, coreset = survey(rows, drawn, centers, size, draws.step("survey"))
         if init == "k-means++":
             return Start(self._plus_plus(coreset, rng), coreset)
+        # The round was also an exact iteration, which the sample betters only by more than fitting its noise would.
+        centers = move(centers, clusters, self.spherical)
         with progress.show_progress(False):
-            fit, swapped = improve(coreset, centers, self.spherical, rng)
-        # Unless the round found something that the sample had missed, it was also an exact iteration.
-        return Start(fit.centers if swapped else move(centers, clusters, self.spherical), coreset)
+            swapped, any_swap = improve(coreset, centers, self.spherical, rng)
+            glided, gain = glide(coreset, swapped.centers, centers, self.spherical)
+        return Start(glided if any_swap or gain > 2 * self.k / len(coreset) else centers, coreset)
 
     def _plus_plus(self, drawn: Sample, rng: np.random.Generator) -> np.ndarray:
         centers = drawn.values[kmeans_plus_plus(drawn.values, drawn.weights, self.k, rng)]
@@ -95,6 +104,7 @@ def survey(rows: Rows, drawn: Sample, centers: np.ndarray, size: int, draws: Dra
     Half of it is drawn by squared distance, so it has the rare, remote rows that `drawn` missed. The other half
     is shared evenly among the clusters.
     """
+    require_room(rows, size)
     with progress.show_progress(False):
         labels, squared, _ = place(drawn.rows(), centers)
     weights = np.bincount(labels, drawn.weights, len(centers))

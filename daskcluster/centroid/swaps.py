@@ -1,19 +1,22 @@
-"""Escaping local optima on a sample: Fritzke's breathing k-means (2020).
+"""Escaping local optima on a sample, by swaps and by momentum.
 
-Centres are added to the worst clusters, and after a few iterations as many of the least useful are removed.
+Swaps are Fritzke's breathing k-means (2020): centres are added to the worst clusters, and after a few iterations
+as many of the least useful are removed.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.centroid.lloyd import Fit, Lloyd, held_for, pass_bytes
+from daskcluster.centroid.lloyd import Fit, Lloyd, as_centers, assign, held_for, move, pass_bytes
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample
 from daskcluster.kernels.nearest import Centers, pack, squared_distances, two_nearest
 
 _MOST_BREATHS = 30
+_MOST_GLIDES = 80
+_MOMENTUM = 0.9
 # A misplaced centre costs a share of the inertia in the order of 1 / k. Far smaller gains are the sample's noise.
 _WORTHWHILE = 0.02
 
@@ -53,6 +56,24 @@ def improve(sample: Sample, centers: np.ndarray, spherical: bool, rng: np.random
             else:
                 depth //= 2
     return best, best is not first
+
+
+def glide(sample: Sample, centers: np.ndarray, baseline: np.ndarray, spherical: bool) -> tuple[np.ndarray, float]:
+    """Lloyd's iterations with momentum, and the share of `baseline`'s inertia that they take off.
+
+    Where clusters overlap, plain iterations creep along a valley, or stick in a dip that only the sample has.
+    """
+    with held_for(sample.rows(), len(centers)) as rows:
+        before = assign(rows, baseline, spherical).inertia
+        means = centers
+        for _ in range(_MOST_GLIDES):
+            clusters = assign(rows, centers, spherical, measure=False, resume=True).clusters
+            earlier, means = means, move(centers, clusters, spherical)
+            if clusters.weights @ np.square(means - earlier).sum(axis=1) <= 1e-6 * before:
+                break
+            centers = as_centers(means + _MOMENTUM * (means - earlier), spherical)
+        fit = Lloyd(5, spherical, least_gain=1e-5).run(rows, means)
+    return fit.centers, 1 - fit.inertia / before if before else 0.0
 
 
 def _grow(sample: Sample, rows: Rows, centers: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import inner
-from daskcluster.kernels.means import Sums, add_rows, new_sums
+from daskcluster.kernels.means import Sums, add_rows, new_sums, sums_of
 from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, scan, squared_distance
 
 STATE_BYTES = 16
@@ -76,25 +76,28 @@ class _Moves(NamedTuple):
 class Assignment:
     """A block's labels and sums. Whatever centres it saw before, `update` gives the labels of the new ones."""
 
-    def __init__(self, n_rows: int, k: int, d: int) -> None:
+    def __init__(self, values: np.ndarray, weights: np.ndarray, centers: Centers) -> None:
+        (n, d), k = values.shape, len(centers.exact)
         self.sums = new_sums(k, d)
-        self.labels = np.empty(n_rows, np.int32)
-        self._bounds = _Bounds(self.labels, np.empty(n_rows), np.empty(n_rows, np.float32), np.zeros(k))
-        self._centers: np.ndarray | None = None
+        self.labels = np.empty(n, np.int32)
+        self._centers = centers.exact
+        self._bounds = _Bounds(self.labels, np.empty(n), np.empty(n, np.float32), np.zeros(k))
+        self._tile = new_tile(values, centers)
         self._moves = _Moves(np.empty(_STRETCH, np.int64), *np.empty((2, _STRETCH), np.int32))
+        self._due = np.empty(_STRETCH + 1, np.int64)
+        _assign_all(values, weights, centers, self._tile, self._bounds, self.sums)
 
     def is_for(self, centers: Centers) -> bool:
-        return self._centers is not None and np.array_equal(self._centers, centers.exact)
+        return np.array_equal(self._centers, centers.exact)
 
     def update(self, values: np.ndarray, weights: np.ndarray, centers: Centers, neighbors: Neighbors) -> None:
-        tile = new_tile(values, centers)
-        if self._centers is None:
-            _assign_all(values, weights, centers, tile, self._bounds, self.sums)
-        else:
-            _spend(self._centers, centers.exact, self._bounds.spent)
-            due = np.empty(_STRETCH + 1, np.int64)
-            _reassign(values, weights, centers, neighbors, tile, self._bounds, self.sums, self._moves, due)
+        _spend(self._centers, centers.exact, self._bounds.spent)
+        _reassign(values, weights, centers, neighbors, self._tile, self._bounds, self.sums, self._moves, self._due)
         self._centers = centers.exact
+
+    def recount(self, values: np.ndarray, weights: np.ndarray) -> None:
+        """Sum afresh. A remote row that has left a cluster leaves its rounding error behind."""
+        self.sums = sums_of(values, weights, self.labels, len(self.sums.counts))
 
 
 @inner

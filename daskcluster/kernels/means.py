@@ -70,11 +70,15 @@ def means_of(sums: Sums) -> Means:
     return result
 
 
-def cluster_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> Means:
-    """The means of rows with int32 `labels` in `0..k-1`."""
+def sums_of(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> Sums:
     sums = new_sums(k, values.shape[1])
     add_rows(sums, values, weights, labels, np.arange(len(values)), 1)
-    return means_of(sums)
+    return sums
+
+
+def cluster_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> Means:
+    """The means of rows with int32 `labels` in `0..k-1`."""
+    return means_of(sums_of(values, weights, labels, k))
 
 
 def merge_means(a: Means, b: Means) -> Means:

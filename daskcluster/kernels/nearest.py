@@ -10,7 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import inner, kernel, summing_inner
-from daskcluster.kernels.simd import LANES, load, load_shifted, multiply_add, root, splat, splat_bits, store, where_less
+from daskcluster.kernels.simd import (
+    LANES,
+    column,
+    four_columns,
+    load,
+    multiply_add,
+    root,
+    splat,
+    splat_bits,
+    store,
+    where_less,
+)
 
 TILE = 128
 """Rows scored at a time."""
@@ -39,7 +50,6 @@ class Tile(NamedTuple):
     upper: np.ndarray  # scaled: no less than the distance to the nearest centre
     lower: np.ndarray  # scaled: no more than the distance to any other
     norms: np.ndarray
-    staged: np.ndarray  # (panels, d, LANES), in the rows' own type
     panels: np.ndarray  # (panels, d, LANES), centred and scaled
     scores: np.ndarray  # (panels, padded k, LANES): scaled squared distances, less the row's norm
 
@@ -48,19 +58,43 @@ def pack(centers: np.ndarray) -> Centers:
     """Lay out `(k, d)` centres. The origin and scale are medians, so a remote centre costs no precision."""
     exact = np.array(centers, dtype=np.float64, order="C")
     k, d = exact.shape
-    few = np.sort(exact[:: max(1, k // 9)], axis=0)
-    origin = few[len(few) // 2]
     groups = -(-k // GROUP)
-    packed = np.zeros((groups, d, GROUP), np.float32)
-    norms = np.full(groups * GROUP, np.inf, np.float32)
-    spreads = np.sort(np.abs(exact[:: max(1, k // 9)] - origin).max(axis=1))
-    scale = 1.0 / float(spreads[len(spreads) // 2] or spreads[-1] or 1.0)
+    packed, norms, origin = np.zeros((groups, d, GROUP), np.float32), np.empty(groups * GROUP, np.float32), np.empty(d)
+    scale = _choose_frame(exact, origin, np.empty(min(k, 9)))
     _pack(exact, origin, scale, packed, norms)
     return Centers(exact, packed, norms, origin, scale)
 
 
 @inner
+def _choose_frame(exact: np.ndarray, origin: np.ndarray, few: np.ndarray) -> float:
+    """Fill `origin` and return the scale, from as many evenly spaced centres as `few` has room for."""
+    step = len(exact) // len(few)
+    for feature in range(len(origin)):
+        for place in range(len(few)):
+            few[place] = exact[place * step, feature]
+        origin[feature] = _median(few)
+    for place in range(len(few)):
+        few[place] = 0.0
+        for feature in range(len(origin)):
+            few[place] = max(few[place], abs(exact[place * step, feature] - origin[feature]))
+    spread = _median(few)
+    spread = spread if spread > 0 else few[-1]
+    return 1 / spread if spread > 1e-300 else 1.0
+
+
+@inner
+def _median(few: np.ndarray) -> float:
+    """It sorts `few`."""
+    for end in range(1, len(few)):
+        for place in range(end, 0, -1):
+            few[place - 1], few[place] = min(few[place - 1], few[place]), max(few[place - 1], few[place])
+    return few[len(few) // 2]
+
+
+@inner
 def _pack(exact: np.ndarray, origin: np.ndarray, scale: float, packed: np.ndarray, norms: np.ndarray) -> None:
+    for center in range(len(exact), len(norms)):
+        norms[center] = np.inf
     for center in range(exact.shape[0]):
         norm = 0.0
         for feature in range(exact.shape[1]):
@@ -87,7 +121,6 @@ def new_tile(values: np.ndarray, centers: Centers) -> Tile:
         np.zeros(TILE, np.float32),
         np.zeros(TILE, np.float32),
         np.zeros(TILE, np.float32),
-        np.zeros((_PANELS, d, LANES), values.dtype),
         _aligned(_PANELS, d, LANES),
         _aligned(_PANELS, len(centers.norms), LANES),
     )
@@ -95,7 +128,7 @@ def new_tile(values: np.ndarray, centers: Centers) -> Tile:
 
 def tile_bytes(k: int, d: int) -> int:
     """What a tile and its centres take."""
-    return TILE * (12 * d + 4 * k) + 12 * k * d
+    return TILE * (4 * d + 4 * k) + 12 * k * d
 
 
 @summing_inner
@@ -110,26 +143,27 @@ def squared_distance(values: np.ndarray, row: int, others: np.ndarray, other: in
 
 @inner
 def _transpose(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
-    d = values.shape[1]
-    staged, rows = tile.staged, tile.rows
+    d, rows, origin, scale = values.shape[1], tile.rows, centers.origin, centers.scale
+    for slot in range(count, (count + LANES - 1) // LANES * LANES):
+        rows[slot] = rows[0]
     for panel in range((count + LANES - 1) // LANES):
-        for lane in range(0, LANES, 4):
-            slot = panel * LANES + lane
-            a, b = np.uint64(rows[min(slot, count - 1)]), np.uint64(rows[min(slot + 1, count - 1)])
-            c, e = np.uint64(rows[min(slot + 2, count - 1)]), np.uint64(rows[min(slot + 3, count - 1)])
+        start, offset = panel * LANES, panel * d * LANES
+        if d < 4:
             for feature in range(d):
-                staged[panel, feature, lane] = values[a, feature]
-                staged[panel, feature, lane + 1] = values[b, feature]
-                staged[panel, feature, lane + 2] = values[c, feature]
-                staged[panel, feature, lane + 3] = values[e, feature]
-    for panel in range((count + LANES - 1) // LANES):
+                store(tile.panels, offset + feature * LANES, column(values, rows, start, feature, origin, scale))
+        else:
+            for four in range(0, d, 4):
+                first = min(four, d - 4)
+                a, b, c, e = four_columns(values, rows, start, first, origin, scale)
+                store(tile.panels, offset + first * LANES, a)
+                store(tile.panels, offset + (first + 1) * LANES, b)
+                store(tile.panels, offset + (first + 2) * LANES, c)
+                store(tile.panels, offset + (first + 3) * LANES, e)
         norm = splat(0)
         for feature in range(d):
-            offset = (panel * d + feature) * LANES
-            column = load_shifted(staged, offset, centers.origin[feature], centers.scale)
-            store(tile.panels, offset, column)
-            norm = multiply_add(column, column, norm)
-        store(tile.norms, panel * LANES, norm)
+            lanes = load(tile.panels, offset + feature * LANES)
+            norm = multiply_add(lanes, lanes, norm)
+        store(tile.norms, start, norm)
 
 
 @inner
@@ -143,13 +177,13 @@ def score(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
             s0, s1, s2 = splat(norms[first]), splat(norms[first + 1]), splat(norms[first + 2])
             s3, s4, s5 = splat(norms[first + 3]), splat(norms[first + 4]), splat(norms[first + 5])
             for feature in range(d):
-                column = load(tile.panels, (panel * d + feature) * LANES)
-                s0 = multiply_add(column, splat(packed[group, feature, 0]), s0)
-                s1 = multiply_add(column, splat(packed[group, feature, 1]), s1)
-                s2 = multiply_add(column, splat(packed[group, feature, 2]), s2)
-                s3 = multiply_add(column, splat(packed[group, feature, 3]), s3)
-                s4 = multiply_add(column, splat(packed[group, feature, 4]), s4)
-                s5 = multiply_add(column, splat(packed[group, feature, 5]), s5)
+                lanes = load(tile.panels, (panel * d + feature) * LANES)
+                s0 = multiply_add(lanes, splat(packed[group, feature, 0]), s0)
+                s1 = multiply_add(lanes, splat(packed[group, feature, 1]), s1)
+                s2 = multiply_add(lanes, splat(packed[group, feature, 2]), s2)
+                s3 = multiply_add(lanes, splat(packed[group, feature, 3]), s3)
+                s4 = multiply_add(lanes, splat(packed[group, feature, 4]), s4)
+                s5 = multiply_add(lanes, splat(packed[group, feature, 5]), s5)
             offset = (panel * len(norms) + first) * LANES
             store(tile.scores, offset, s0)
             store(tile.scores, offset + LANES, s1)

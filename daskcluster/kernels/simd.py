@@ -64,19 +64,68 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return vector(array, types.intp), build
 
 
+def _gather(context: Any, builder: Any, signature: Any, args: Any, width: int) -> tuple[list, Callable]:
+    """`width` elements of each lane's row, and a function that shifts, scales and rounds a column of them."""
+    values, rows, origin = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 4))
+    start, first, scale = args[2], args[3], args[5]
+    element = context.get_data_type(signature.args[0].dtype)
+    piece, row_length = ir.VectorType(element, width), builder.extract_value(values.shape, 1)
+    pieces = []
+    for lane in range(LANES):
+        row = builder.load(builder.gep(rows.data, [builder.add(start, start.type(lane))]))
+        address = builder.gep(values.data, [builder.add(builder.mul(row, row_length), first)])
+        pieces.append(builder.load(builder.bitcast(address, piece.as_pointer()), align=4, typ=piece))
+
+    def finish(lanes: Any, place: int) -> Any:
+        if element == ir.FloatType():
+            lanes = builder.fpext(lanes, ir.VectorType(ir.DoubleType(), LANES))
+        shift = builder.load(builder.gep(origin.data, [builder.add(first, first.type(place))]))
+        shifted = builder.fsub(lanes, _repeat(builder, shift))
+        return builder.fptrunc(builder.fmul(shifted, _repeat(builder, scale)), _FLOATS)
+
+    return pieces, finish
+
+
+def _shuffle(builder: Any, a: Any, b: Any, places: Any) -> Any:
+    places = list(places)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(places)), places))
+
+
+def _concatenate(builder: Any, pieces: list) -> Any:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
+
+
 @intrinsic
-def load_shifted(_: Any, array: Any, offset: Any, origin: Any, scale: Any) -> Any:
-    """`(array[offset:] - origin) * scale`, worked in float64 and rounded once."""
+def column(_: Any, values: Any, rows: Any, start: Any, feature: Any, origin: Any, scale: Any) -> Any:
+    """`(values[rows[start:][:LANES], feature] - origin[feature]) * scale`, worked in float64 and rounded once."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, lanes = _address(context, builder, signature.args[0], *args[:2])
-        values = builder.load(address, align=4, typ=lanes)
-        if signature.args[0].dtype == types.float32:
-            values = builder.fpext(values, ir.VectorType(ir.DoubleType(), LANES))
-        shifted = builder.fsub(values, _repeat(builder, args[2]))
-        return builder.fptrunc(builder.fmul(shifted, _repeat(builder, args[3])), _FLOATS)
+        pieces, finish = _gather(context, builder, signature, args, 1)
+        return finish(_concatenate(builder, pieces), 0)
 
-    return vector(array, types.intp, types.float64, types.float64), build
+    return vector(values, rows, types.intp, types.intp, origin, types.float64), build
+
+
+@intrinsic
+def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, origin: Any, scale: Any) -> Any:
+    """`column` for `feature` and the next three, by transposing 4 x 4 squares in registers."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pieces, finish = _gather(context, builder, signature, args, 4)
+
+        def weave(a: Any, b: Any, *pattern: int) -> Any:
+            places = (square + at % 4 + at // 4 * LANES for square in range(0, LANES, 4) for at in pattern)
+            return _shuffle(builder, a, b, places)
+
+        a, b, c, d = (_concatenate(builder, pieces[row::4]) for row in range(4))
+        pairs = [(weave(a, b, *half), weave(c, d, *half)) for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        columns = [weave(*pair, *half) for pair in pairs for half in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        return context.make_tuple(builder, signature.return_type, [finish(c, i) for i, c in enumerate(columns)])
+
+    return types.UniTuple(vector, 4)(values, rows, types.intp, types.intp, origin, types.float64), build
 
 
 @intrinsic
