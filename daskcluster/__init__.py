@@ -12,12 +12,26 @@ _NAMES = {
     "storage.data": ("Data", "open_data"),
     "storage.publishing": ("check_output",),
     "storage.results": ("write_labels",),
+    "storage.converting": ("convert",),
+    "storage.exporting": ("export",),
     "base": ("load",),
     "centroid.kmeans": ("KMeans",),
     "centroid.minibatch": ("MiniBatchKMeans",),
-    "summary": ("cluster_sizes",),
+    "centroid.kmedians": ("KMedians",),
+    "centroid.kmedoids": ("KMedoids",),
+    "centroid.mixture": ("GaussianMixture",),
+    "density.dbscan": ("DBSCAN",),
+    "density.eps": ("choose_eps", "k_distances"),
+    "density.peaks": ("DensityPeaks",),
+    "affinity.spectral": ("SpectralClustering",),
+    "affinity.propagation": ("LabelPropagation", "LabelSpreading"),
+    "hierarchy.agglomerative": ("AgglomerativeClustering",),
+    "hierarchy.divisive": ("DivisiveClustering",),
+    "hierarchy.bisecting": ("BisectingKMeans",),
+    "selection": ("choose_k",),
+    "summary": ("cluster_sizes", "one_hot", "summarize"),
 }
-_SUBMODULES = ("datasets", "metrics")
+_SUBMODULES = ("datasets", "metrics", "plot")
 
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [*_MODULE_OF, *_SUBMODULES]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import daskcluster
-from daskcluster.cli import centroid, demo, predict
+from daskcluster.cli import affinity, centroid, demo, density, hierarchy, mixtures, plot, predict, scores, tables
 
 # What a user's mistake raises. Anything else is a fault of ours, and keeps its traceback.
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, ImportError)
@@ -19,7 +19,7 @@ def command() -> None:
     """Cluster zarr data of any size, on this machine's threads or on a Dask cluster."""
 
 
-for _module in (centroid, predict, demo):
+for _module in (centroid, mixtures, density, affinity, hierarchy, predict, scores, plot, tables, demo):
     for _command in _module.COMMANDS:
         command.add_command(_command)
 
