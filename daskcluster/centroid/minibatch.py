@@ -206,5 +206,5 @@ class MiniBatchKMeans(MeansModel):
 
     def _finish(self, data: Data, rows: Rows) -> None:
         if self.compute_labels:
-            self.inertia_ = assign(rows, self._centers, self._spherical).inertia
+            self.inertia_ = self._inertia(rows)
             self.labels_ = self._labels(data, rows)

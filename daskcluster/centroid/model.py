@@ -1,16 +1,15 @@
-"""What the k-means estimators share: starts, and all that follows from fitted centres."""
+"""What the k-means estimators share: their parameters, starts and inertia."""
 
 import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from daskcluster.base import AN_ARRAY, Clusterer, Estimator, Rule, either, integer, one_of, real, require_rows
+from daskcluster.base import AN_ARRAY, Rule, either, integer, one_of, real, require_rows
+from daskcluster.centroid.centers import CenterModel
 from daskcluster.centroid.lloyd import as_centers, assign, label_block, pass_bytes
 from daskcluster.centroid.seeding import INITS, Seeder, Start, sample_size
-from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.distances import Distance, distance_named
 from daskcluster.kernels.draws import Draws
@@ -19,7 +18,7 @@ from daskcluster.kernels.values import unit_rows
 from daskcluster.storage.data import Data
 
 
-class MeansModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, Estimator):
+class MeansModel(CenterModel):
     """Clusters that are the cells of their centres, under the Euclidean or the cosine distance."""
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -35,50 +34,14 @@ class MeansModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, E
     init: Any
     n_init: int | str
     metric: str
-    _centers: np.ndarray
-    """In the fit's units."""
 
     @property
-    def cluster_centers_(self) -> np.ndarray:
-        return self._from_scaled(self._centers)
-
-    @cluster_centers_.setter
-    def cluster_centers_(self, centers: np.ndarray) -> None:
-        self._centers = self._to_scaled(np.asarray(centers, np.float64))
-
-    def predict(self, X: Any) -> Any:
-        """Each row's nearest centre; lazy unless `X` is in memory."""
-        with self._reporting():
-            return self._labels(*self._open(X))
-
-    def transform(self, X: Any) -> Any:
-        """Each row's distance to every centre, and NaN for skipped rows; lazy unless `X` is in memory."""
-        with self._reporting():
-            data, rows = self._open(X)
-            arguments = (distance_named(self.metric), self._centers)
-            distances = rows.map(
-                "transform", _distances, *arguments, dtype=rows.dtype, width=len(self._centers), fill=np.nan
-            )
-        return data.wrap(distances, "distance")
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The opposite of the inertia of `X`."""
-        with self._reporting():
-            _, rows = self._open(X, sample_weight)
-            return -assign(rows, self._centers, self._spherical).inertia
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self._centers)
+    def _distance(self) -> Distance:
+        return distance_named(self.metric)
 
     @property
     def _spherical(self) -> bool:
         return self.metric == "cosine"
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _prepare(self, rows: Rows) -> Rows:
         return rows.transformed(unit_rows) if self._spherical else rows
@@ -86,6 +49,9 @@ class MeansModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, E
     def _labels(self, data: Data, rows: Rows) -> Any:
         memory = pass_bytes(*self._centers.shape)
         return data.wrap(rows.map("predict", label_block, pack(self._centers), memory=memory))
+
+    def _inertia(self, rows: Rows) -> float:
+        return assign(rows, self._centers, self._spherical).inertia
 
     def _n_starts(self, if_random: int) -> int:
         if self._is_given():
@@ -127,7 +93,3 @@ def _checked(centers: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if not np.isfinite(centers).all():
         raise ValueError("the initial centers contain NaN or infinity")
     return centers
-
-
-def _distances(block: Block, distance: Distance, centers: np.ndarray) -> np.ndarray:
-    return distance.between(block.values, centers)

@@ -5,11 +5,23 @@ from typing import Any
 
 import numpy as np
 import zarr
-from zarr.storage import LocalStore, StorePath
+from zarr.storage import LocalStore, StorePath, WrapperStore
 
 from daskcluster.engine.grid import Edges, Region, regular_edges
 from daskcluster.engine.lazy import from_regions
 from daskcluster.storage.location import Location
+
+
+class _WholeFrames(WrapperStore):
+    """Blosc trusts the length in a frame's header, and would decode whatever memory follows a truncated one."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        stored = await super().get(key, prototype, byte_range)
+        if stored is not None and not key.endswith(("zarr.json", ".zarray", ".zattrs", ".zgroup")):
+            header = stored[:16].to_bytes()
+            if len(header) < 16 or len(stored) < int.from_bytes(header[12:], "little"):
+                raise ValueError(f"{key} is truncated")
+        return stored
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,13 +29,15 @@ class ZarrArray:
     """A pickled `zarr.Array` reads as zeros where its folder is absent. This fails there instead."""
 
     place: Any
-    """A `Location`, or the caller's own `StorePath`."""
+    """A `Location`, or the caller's own store and the path within it."""
     label: str
     shape: tuple[int, ...]
     dtype: np.dtype
     units: tuple[tuple[int, ...], ...]
     """The shape of a shard, if there are shards, and of a chunk."""
     zarr_format: int
+    blosc: bool
+    """Whether each stored chunk is one Blosc frame."""
 
     @classmethod
     def of(cls, array: Any, location: Location | None = None) -> "ZarrArray":
@@ -31,8 +45,9 @@ class ZarrArray:
             location = Location.of(array.store.root / array.path)
         label = str(location) if location else f"the zarr array {array.name!r}"
         units = tuple(unit for unit in (array.shards, array.chunks) if unit is not None)
-        place = location or StorePath(array.store, array.path)
-        return cls(place, label, array.shape, array.dtype, units, array.metadata.zarr_format)
+        place = location or (array.store, array.path)
+        blosc = not array.shards and any("blosc" in type(codec).__name__.lower() for codec in array.compressors[-1:])
+        return cls(place, label, array.shape, array.dtype, units, array.metadata.zarr_format, blosc)
 
     @property
     def grains(self) -> list[Edges]:
@@ -59,9 +74,11 @@ class ZarrArray:
         return from_regions("read-zarr", _read_region, self.grains[0], self, dtype=self.dtype)
 
     def _open(self) -> Any:
-        store = self.place.store() if isinstance(self.place, Location) else self.place
+        store, path = (self.place.store(), "") if isinstance(self.place, Location) else self.place
         try:
-            array = zarr.open_array(store, mode="r", zarr_format=self.zarr_format)
+            array = zarr.open_array(
+                StorePath(_WholeFrames(store) if self.blosc else store, path), mode="r", zarr_format=self.zarr_format
+            )
         except FileNotFoundError:
             raise FileNotFoundError(
                 f"a worker cannot see {self.label}: it must stay in place, on storage that every worker "

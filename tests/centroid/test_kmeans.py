@@ -216,3 +216,15 @@ def test_a_failed_fit_keeps_the_earlier_model():
     with pytest.raises(ValueError, match="infinity"):
         model.fit(np.full((9, 2), np.inf))
     assert_consistent(model, X)
+
+
+@given(chunkings(400), st.sampled_from([1, 3, 300]), st.sampled_from(["euclidean", "cosine"]))
+def test_nearest_rows_are_each_clusters_closest(chunks, n, metric):
+    X = blobs(400, spread=5)[0]
+    X[200:] = X[:200]
+    model = dc.KMeans(3, metric=metric, random_state=0).fit(X)
+    indices, distances = model.nearest_rows(da.from_array(X, (chunks, 4)), n, return_distance=True)
+    for cluster, column in enumerate(cdist(X, model.cluster_centers_, metric).T):
+        expected = [row for row in np.argsort(column, kind="stable") if model.labels_[row] == cluster][:n]
+        assert indices[cluster].tolist() == expected + [-1] * (n - len(expected))
+        assert_allclose(distances[cluster, : len(expected)], column[expected], atol=1e-12)
