@@ -1,5 +1,6 @@
 """A zarr array that each task opens for itself."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,15 +76,15 @@ class ZarrArray:
 
     def _open(self) -> Any:
         store, path = (self.place.store(), "") if isinstance(self.place, Location) else self.place
-        try:
-            array = zarr.open_array(
-                StorePath(_WholeFrames(store) if self.blosc else store, path), mode="r", zarr_format=self.zarr_format
-            )
-        except FileNotFoundError:
+        place, array = StorePath(_WholeFrames(store) if self.blosc else store, path), None
+        # Dask cannot carry zarr's own error from a worker, even as the context of ours.
+        with contextlib.suppress(FileNotFoundError):
+            array = zarr.open_array(place, mode="r", zarr_format=self.zarr_format)
+        if array is None:
             raise FileNotFoundError(
                 f"a worker cannot see {self.label}: it must stay in place, on storage that every worker "
                 "shares (the same mounted path, or a URL)"
-            ) from None
+            )
         if (array.shape, array.dtype) != (self.shape, self.dtype):
             raise OSError(f"{self.label} changed from shape {self.shape} to {array.shape} while it was in use")
         return array
