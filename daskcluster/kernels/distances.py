@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.kernels import pairs
 from daskcluster.kernels.jit import inner, summing_inner
+from daskcluster.kernels.nearest import nearest, pack, squared_distances
+from daskcluster.kernels.norms import CHEBYSHEV, EUCLIDEAN, JACCARD, KL, MANHATTAN, MINKOWSKI, ROOTED
 from daskcluster.kernels.values import as_rows, unit_rows
 
-EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, JACCARD, KL = range(6)
 EARTH_RADIUS_KM = 6371.0088
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-_STRIP = 256  # columns of a result worked at a time
+_PIECE = 2**15  # values converted at a time, so that no temporary is the size of the matrix
 
 
 def _same(values: Any) -> Any:
@@ -53,41 +55,85 @@ class Distance:
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The float64 matrix of distances between two sets of embedded rows, from direct differences."""
-        result = np.zeros((len(a), len(b)))
-        for start in range(0, len(b), _STRIP):
-            columns = np.ascontiguousarray(b[start : start + _STRIP].T, np.float64)
-            _accumulate(self.norm, self.p, as_rows(a), columns, result, start)
-        if self.norm == JACCARD:
-            sizes = a.sum(axis=1, dtype=np.float64)[:, None] + b.sum(axis=1, dtype=np.float64)
-            return 2 * result / np.maximum(sizes + result, 1)
-        result = self.from_reduced(result)
+        _check_widths(a, b)
+        if self.norm == KL:
+            result = pairs.matrix(KL, self.p, a, _surprise(b))
+            result -= _entropy(a)[:, None]
+            return np.maximum(result, 0, out=result)
+        if self.from_reduced is np.sqrt:
+            return pairs.matrix(ROOTED, self.p, a, b)
+        result = pairs.matrix(self.norm, self.p, a, b)
+        if self.from_reduced is not _same:
+            flat = result.reshape(-1)
+            for start in range(0, len(flat), _PIECE):
+                flat[start : start + _PIECE] = self.from_reduced(flat[start : start + _PIECE])
         if self.angular:
-            result[~a.any(axis=1)] = result[:, ~b.any(axis=1)] = 1
+            result[zero_rows(a)] = result[:, zero_rows(b)] = 1
         return result
+
+    def nearest(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each embedded row of `a`, the int32 index of the nearest in `b`, and the float64 distance to it.
+
+        It is exact, with ties going to the lower index, and never holds the matrix.
+        """
+        _check_widths(a, b)
+        if not len(b):
+            raise ValueError("there are no rows to choose the nearest from")
+        if self.norm == KL:
+            labels, cross_entropy = pairs.least(KL, self.p, a, _surprise(b))
+            return labels, np.maximum(cross_entropy - _entropy(a), 0)
+        if self.norm != EUCLIDEAN:
+            labels, reduced = pairs.least(self.norm, self.p, a, b)
+            return labels, self.from_reduced(reduced)
+        if self.angular and (zero := zero_rows(b)).any():
+            return self._nearest_with_zeros(a, b, zero)
+        a, centers = as_rows(a), pack(b)
+        labels = nearest(a, centers)
+        distances = self.from_reduced(squared_distances(a, centers, labels))
+        if self.angular:
+            zero = zero_rows(a)
+            labels[zero], distances[zero] = 0, 1
+        return labels, distances
+
+    def _nearest_with_zeros(self, a: np.ndarray, b: np.ndarray, zero: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if zero.all():
+            return np.zeros(len(a), np.int32), np.ones(len(a))
+        labels, distances = self.nearest(a, b[~zero])
+        labels, first = np.flatnonzero(~zero).astype(np.int32)[labels], zero.argmax()
+        labels[(distances > 1) | ((distances == 1) & (labels > first))] = first
+        return labels, np.minimum(distances, 1)
+
+
+def _check_widths(a: np.ndarray, b: np.ndarray) -> None:
+    if a.shape[1] != b.shape[1]:
+        raise ValueError(f"rows of {a.shape[1]} features cannot be compared with rows of {b.shape[1]}")
+
+
+def zero_rows(values: np.ndarray) -> np.ndarray:
+    """Which rows are all zeros."""
+    zero = values[:, 0] == 0
+    zero[zero] = ~values[zero].any(axis=1)
+    return zero
+
+
+def _surprise(probabilities: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return -np.log(probabilities, dtype=np.float64)
+
+
+def _entropy(probabilities: np.ndarray) -> np.ndarray:
+    """Added in the order of the tiles, so that a row's divergence from itself is exactly zero."""
+    totals = np.zeros(len(probabilities))
+    _add_products(as_rows(probabilities), _surprise(probabilities), totals)
+    return totals
 
 
 @inner
-def _accumulate(norm: int, p: float, a: np.ndarray, columns: np.ndarray, result: np.ndarray, start: int) -> None:
-    count = columns.shape[1]
-    for row in range(len(a)):
-        totals = result[row, start : start + count]
-        for feature in range(a.shape[1]):
-            x, ys = np.float64(a[row, feature]), columns[feature]
-            if norm == EUCLIDEAN:
-                for other in range(count):
-                    totals[other] += (x - ys[other]) ** 2
-            elif norm == CHEBYSHEV:
-                for other in range(count):
-                    totals[other] = max(totals[other], abs(x - ys[other]))
-            elif norm == MINKOWSKI:
-                for other in range(count):
-                    totals[other] += abs(x - ys[other]) ** p
-            elif norm != KL:
-                for other in range(count):
-                    totals[other] += abs(x - ys[other])
-            elif x > 0:
-                for other in range(count):
-                    totals[other] += x * np.log(x / ys[other])
+def _add_products(probabilities: np.ndarray, surprise: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(totals)):
+        for feature in range(surprise.shape[1]):
+            if probabilities[row, feature] > 0:
+                totals[row] += probabilities[row, feature] * surprise[row, feature]
 
 
 @summing_inner
