@@ -21,6 +21,7 @@ from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import moments
 from daskcluster.kernels.draws import Draws
 from daskcluster.storage.data import Data, open_data
+from daskcluster.storage.from_zarr import from_location
 from daskcluster.storage.location import Location
 from daskcluster.storage.models import read_model, write_model
 from daskcluster.storage.publishing import publishing
@@ -242,5 +243,7 @@ def load(path: str | os.PathLike, *, storage_options: dict | None = None) -> Any
     if not (isinstance(kind, type) and issubclass(kind, Estimator)):
         raise ValueError(f"{location} holds a {record['class']}, which this daskcluster does not have")
     model = kind(**record["parameters"])
-    model.__dict__.update(record["state"] | record["per_row"])
+    beside = from_location(location, None).variables  # in a result, `labels` is `labels_`, and so on
+    stored = {name: beside[name[:-1]].array.lazy() for name in kind._per_row if name[:-1] in beside}
+    model.__dict__.update(record["state"] | stored | record["per_row"])
     return model
