@@ -89,6 +89,11 @@ class Rows:
         return self._plan.reader.leader.in_memory
 
     @property
+    def shares_memory(self) -> bool:
+        """Whether tasks run in this process."""
+        return self.scheduler._get is Scheduler(local=True)._get
+
+    @property
     def is_held(self) -> bool:
         return self._held is not None
 

@@ -33,3 +33,8 @@ def inner(function: Function) -> Function:
 def summing_inner(function: Function) -> Function:
     """As `inner`, with sums reordered into vector lanes."""
     return numba.njit(**_ALWAYS, _nrt=False, fastmath=_REORDER)(function)
+
+
+def inlined(function: Function) -> Function:
+    """As `inner`, for a routine so short that passing its arrays would cost more than its work."""
+    return numba.njit(**_ALWAYS, _nrt=False, forceinline=True)(function)
