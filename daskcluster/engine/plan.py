@@ -90,6 +90,8 @@ def _chunk_rows(band: Band) -> int:
 
 
 def _too_large(band: Band, row_bytes: int, budget: Budget) -> bool:
+    if band.array.dtype.kind in "OT":  # text has no raw bytes to put in scratch
+        return False
     return _chunk_rows(band) > 1 and _chunk_rows(band) * row_bytes > budget.limit * 0.6
 
 

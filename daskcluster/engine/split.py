@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskcluster.engine.fields import Band, StoredArray, assemble
-from daskcluster.engine.grid import Edges, Region, overlaps, regions_of, shape_of
+from daskcluster.engine.fields import Band, StoredArray, Streamed, assemble
+from daskcluster.engine.grid import Edges, Region, overlaps, regions_of, shape_of, split_pieces
 from daskcluster.engine.scheduler import Scheduler
 from daskcluster.engine.scratch import Scratch
 
@@ -29,6 +29,14 @@ class _SplitArray:
     def save(self, region: Region, source: StoredArray) -> None:
         position, _, _ = next(overlaps(self.edges, region))
         self.scratch.write(_name(position), np.moveaxis(source.read(region), self.row_axis, 0))
+
+    def save_in_turn(self, chunk: Region, source: Streamed) -> None:
+        positions = [position for position, _, _ in overlaps(self.edges, chunk)]
+        regions = [
+            tuple(slice(axis[i], axis[i + 1]) for axis, i in zip(self.edges, at, strict=True)) for at in positions
+        ]
+        for position, part in zip(positions, source.read_in_turn(regions), strict=True):
+            self.scratch.write(_name(position), part)
 
     def read(self, index: tuple[slice | np.ndarray, ...]) -> np.ndarray:
         region = tuple(s if isinstance(s, slice) else slice(s.min(), s.max() + 1) for s in index)
@@ -52,9 +60,14 @@ def _name(position: tuple[int, ...]) -> str:
 
 def split_band(band: Band, scheduler: Scheduler) -> Band:
     """The same band, read from scratch."""
-    memory = DECODE_COPIES * band.chunk_bytes
+    chunks = edges = band.grains[-1]
+    piece_bytes = band.chunk_bytes
+    if isinstance(band.array, Streamed):  # its chunks need not fit, since they decode a part at a time
+        piece_bytes = min(scheduler.budget.per_task // DECODE_COPIES, 2**24)
+        edges = split_pieces(chunks[:1], piece_bytes // (band.stored_width * band.array.dtype.itemsize)) + chunks[1:]
+    memory = DECODE_COPIES * piece_bytes
     scheduler.budget.require(memory, "decoding one stored chunk", "store the data in smaller chunks")
-    edges = band.grains[-1]
     split = _SplitArray(band.array.shape, band.array.dtype, edges, band.sample_axes[0], Scratch())
-    scheduler.each("split-chunks", split.save, regions_of(edges), band.array, memory=memory)
+    save = split.save_in_turn if isinstance(band.array, Streamed) else split.save
+    scheduler.each("split-chunks", save, regions_of(chunks), band.array, memory=memory)
     return replace(band, array=split)
