@@ -15,6 +15,8 @@ NOISE = -1
 MISSING = -2
 
 FEATURES, WEIGHTS, MASK = "X", "sample_weight", "mask"
+LABELS = "cluster_labels"
+"""An extra that holds a clustering. Rows that it marks `MISSING` take no part."""
 
 _ones = frozen(np.ones(0))
 
@@ -116,7 +118,11 @@ class Reader:
             start += len(source.bands)
         count = math.prod(shape_of(region))
         values = as_rows(parts.pop(FEATURES) if FEATURES in parts else np.empty((count, 0)))
-        valid = self._valid_rows(values, parts.pop(MASK, None), region)
+        mask = parts.pop(MASK, None)
+        if LABELS in parts and parts[LABELS].dtype.kind in "if":
+            assigned = parts[LABELS] != MISSING
+            mask = assigned if mask is None else np.where(assigned, mask, 0)
+        valid = self._valid_rows(values, mask, region)
         extras = {name: part[:, 0] if part.shape[1] == 1 else part for name, part in parts.items()}
         if valid is not None:
             values = frozen(values.compress(valid, axis=0))
