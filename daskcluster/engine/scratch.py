@@ -1,16 +1,20 @@
 """Temporary objects that the client and every worker can reach, in a folder or at a URL."""
 
 import contextlib
+import math
 import os
 import tempfile
 import uuid
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import dask
 import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
+
+from daskcluster.kernels.values import frozen
 
 _MARK = "in-use"
 
@@ -53,6 +57,10 @@ class Scratch:
             raise
         return np.frombuffer(raw, dtype, count)
 
+    def close(self) -> None:
+        """Delete everything now."""
+        _remove(self._files, self.path, os.getpid())
+
     def _check_visible(self) -> None:
         if not self._files.exists(f"{self.path}/{_MARK}"):
             raise FileNotFoundError(
@@ -65,3 +73,53 @@ def _remove(files: Any, path: str, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
         with contextlib.suppress(OSError):
             files.rm(path, recursive=True)
+
+
+class MemoryScratch:
+    """The same, for arrays that fit in memory and tasks that run in this process. It keeps them uncopied."""
+
+    def __init__(self) -> None:
+        self._objects: dict[str, list[np.ndarray]] = {}
+
+    def write(self, name: str, *arrays: np.ndarray) -> None:
+        self._objects[name] = [frozen(array).reshape(-1).view(np.uint8) for array in arrays]
+
+    def read(self, name: str, dtype: Any, count: int, offset: int = 0) -> np.ndarray:
+        """The elements must lie within one of the arrays that were written."""
+        for raw in self._objects[name]:
+            if offset < len(raw):
+                return raw[offset : offset + count * np.dtype(dtype).itemsize].view(dtype)
+            offset -= len(raw)
+        return frozen(np.empty(0, dtype))
+
+    def close(self) -> None:
+        self._objects.clear()
+
+
+AnyScratch = Scratch | MemoryScratch
+
+
+@dataclass(frozen=True, repr=False)
+class Saved:
+    """Arrays in scratch, as a small value that one task returns and later tasks open."""
+
+    name: str
+    layout: tuple[tuple[np.dtype, tuple[int, ...]], ...]
+
+    @classmethod
+    def of(cls, scratch: AnyScratch, name: str, *arrays: np.ndarray) -> "Saved":
+        scratch.write(name, *arrays)
+        return cls(name, tuple((array.dtype, array.shape) for array in arrays))
+
+    def __len__(self) -> int:
+        """Of the first array."""
+        return self.layout[0][1][0]
+
+    def load(self, scratch: AnyScratch, most: int | None = None) -> list[np.ndarray]:
+        """The arrays, read-only, or up to `most` rows of each."""
+        arrays, offset = [], 0
+        for dtype, (length, *tail) in self.layout:
+            rows, width = length if most is None else min(length, most), math.prod(tail)
+            arrays.append(scratch.read(self.name, dtype, rows * width, offset).reshape(rows, *tail))
+            offset += length * width * dtype.itemsize
+        return arrays

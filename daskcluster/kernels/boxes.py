@@ -4,16 +4,10 @@ Terms are added in feature order with no fused operations. That is how scikit-le
 box's bounds hold for the rounded distances of the rows inside it, and not only for the true ones.
 """
 
-import numba
 import numpy as np
 
 from daskcluster.kernels.distances import CHEBYSHEV, EUCLIDEAN, JACCARD, MANHATTAN
-from daskcluster.kernels.jit import _ALWAYS, Function, inner
-
-
-def inlined(function: Function) -> Function:
-    """As `inner`, for a routine so short that passing its arrays would cost more than its work."""
-    return numba.njit(**_ALWAYS, _nrt=False, forceinline=True)(function)
+from daskcluster.kernels.jit import inlined, inner
 
 
 @inlined

@@ -1,0 +1,70 @@
+"""A distance and a radius, as the shuffle and the neighbour searches take them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskcluster.engine.blocks import FEATURES, MASK, Reader
+from daskcluster.engine.fields import Field
+from daskcluster.engine.rows import Rows
+from daskcluster.engine.shuffle import Shuffle
+from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.distances import Distance
+from daskcluster.kernels.neighbors import SEARCH_BYTES, search_row_bytes
+from daskcluster.storage.writing import plain
+
+
+@dataclass(frozen=True, repr=False)
+class Space:
+    distance: Distance
+    radius: float
+    new: bool = False
+    """Whether the rows are others than those of the fit."""
+
+    @property
+    def ball(self) -> Ball:
+        with np.errstate(over="ignore"):
+            reduced = self.distance.to_reduced(np.float64(self.radius))
+        return Ball(self.distance.norm, float(self.distance.p), float(reduced))
+
+    def place(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """The rows as points under a plain norm."""
+        points = self.distance.embed(values)
+        # A zero row is at distance 1 from every other. Left at the origin it is everyone's neighbour, which is
+        # right for a radius of 1 or more. Otherwise it is no one's, and is put far out on its own.
+        if self.distance.angular and self.radius < 1:
+            zero = np.flatnonzero(~points.any(axis=1))
+            points[zero, 0] = (-4.0 if self.new else 4.0) * (indices[zero] + 1)
+        return points
+
+    def shuffle(self, rows: Rows, row_bytes: int = 0) -> Shuffle:
+        """For tasks that search their own rows against a batch of as many, and take `row_bytes` a row besides."""
+        d = 3 if self.distance.name.startswith("haversine") else rows.n_features
+        row_bytes += 2 * search_row_bytes(d) + 16 * d
+        return Shuffle(rows, self.place, row_bytes, SEARCH_BYTES + 8192 * d, kept_row_bytes=16 * d + 32)
+
+
+def features_of(rows: Rows, scaled: bool) -> Any:
+    """The rows as a per-row result, which `predict` can search later."""
+    dtype = np.float64 if scaled else rows.dtype
+    return rows.map("features", _values, dtype=dtype, width=rows.n_features, fill=np.nan)
+
+
+def _values(block: Any) -> np.ndarray:
+    return block.values
+
+
+def labelled_rows(features: Any, labels: Any, mask: Any = None) -> Rows:
+    """Rows from per-row results, with the extra `label`, and without those that the fit skipped."""
+    features = plain(features)
+    fields = {FEATURES: Field.of(features, (features.ndim - 1,)), "label": Field.of(plain(labels))}
+    return Rows(Reader(fields if mask is None else fields | {MASK: Field.of(plain(mask))}, skip_missing=True))
+
+
+def require_fitted_rows(model: Any) -> None:
+    if not hasattr(model, "fitted_rows_"):
+        raise ValueError(
+            f"this {type(model).__name__} was saved without the rows that it was fitted on, which predict searches: "
+            "save it with per_row=True, or give the command --keep-rows"
+        )
