@@ -1,11 +1,13 @@
 """What follows from having centres: labels, distances, a score, and each cluster's typical rows."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.base import Clusterer, Estimator, check, integer
 from daskcluster.engine.blocks import Block
@@ -78,6 +80,7 @@ def _ranks(sorted_labels: np.ndarray) -> np.ndarray:
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, TypicalRows):
     """Clusters that are the cells of their centres. A subclass sets `_centers` and defines `_distance`."""
 
+    n_clusters: int
     _centers: np.ndarray
     """Float64, scaled as the rows are, and not embedded: the methods here embed both rows and centres."""
 
@@ -136,6 +139,25 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, 
     def _inertia(self, rows: Rows) -> float:
         """The weighted sum of the rows' distances to their centres."""
         return rows.reduce("inertia", _cost, float.__add__, self._placer()[0], memory=self._tile_bytes)
+
+    def _warn_if_empty(self, weights: np.ndarray) -> None:
+        if (found := np.count_nonzero(weights)) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({found}) found smaller than n_clusters ({self.n_clusters}): "
+                "the data may have no more distinct rows than that",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def checked_centers(centers: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    if centers.shape != shape:
+        raise ValueError(
+            f"The shape of the initial centers {centers.shape} does not match (n_clusters, n_features) = {shape}"
+        )
+    if not np.isfinite(centers).all():
+        raise ValueError("the initial centers contain NaN or infinity")
+    return centers
 
 
 def _nearest(distance: Distance, centers: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:

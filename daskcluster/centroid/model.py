@@ -4,10 +4,9 @@ import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from daskcluster.base import AN_ARRAY, Rule, either, integer, one_of, real, require_rows
-from daskcluster.centroid.centers import CenterModel
+from daskcluster.centroid.centers import CenterModel, checked_centers
 from daskcluster.centroid.lloyd import as_centers, assign, label_block, pass_bytes
 from daskcluster.centroid.seeding import INITS, Seeder, Start, sample_size
 from daskcluster.engine.rows import Rows
@@ -30,7 +29,6 @@ class MeansModel(CenterModel):
         "metric": one_of("euclidean", "cosine"),
     }
 
-    n_clusters: int
     init: Any
     n_init: int | str
     metric: str
@@ -69,27 +67,8 @@ class MeansModel(CenterModel):
         shape = (self.n_clusters, rows.n_features)
         require_rows(rows.n_rows, self.n_clusters)
         if self._is_given():
-            given = self._to_scaled(_checked(np.array(self.init, np.float64), shape))
+            given = self._to_scaled(checked_centers(np.array(self.init, np.float64), shape))
             return Start(as_centers(given, self._spherical), None)
         start = Seeder(self.n_clusters, self._spherical, size or sample_size(*shape)).start(rows, self.init, draws)
         require_rows(rows.tally.count, self.n_clusters)
-        return Start(as_centers(_checked(start.centers, shape), self._spherical), start.sample)
-
-    def _warn_if_empty(self, weights: np.ndarray) -> None:
-        if (found := np.count_nonzero(weights)) < self.n_clusters:
-            warnings.warn(
-                f"Number of distinct clusters ({found}) found smaller than n_clusters ({self.n_clusters}): "
-                "the data may have no more distinct rows than that",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-
-def _checked(centers: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    if centers.shape != shape:
-        raise ValueError(
-            f"The shape of the initial centers {centers.shape} does not match (n_clusters, n_features) = {shape}"
-        )
-    if not np.isfinite(centers).all():
-        raise ValueError("the initial centers contain NaN or infinity")
-    return centers
+        return Start(as_centers(checked_centers(start.centers, shape), self._spherical), start.sample)
