@@ -1,0 +1,165 @@
+"""A tree of 2-means splits: grown on a sample, and then refined on all the rows, every level in each pass."""
+
+import heapq
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskcluster.centroid.lloyd import move
+from daskcluster.engine import progress
+from daskcluster.engine.blocks import Block
+from daskcluster.engine.rows import Rows
+from daskcluster.engine.samples import Sample
+from daskcluster.kernels.descent import Planes, descend, planes_of, spread_about, two_means
+from daskcluster.kernels.means import Means, cluster_means, merge_means
+from daskcluster.kernels.seeding import kmeans_plus_plus
+
+# A pass over all the rows must promise to take this many `tol` off the inertia to be made.
+_GAIN_PER_TOL = 5
+
+
+class Splits(NamedTuple):
+    """Split 0 is the root, and a split comes before its children. Leaves are numbered from left to right."""
+
+    children: np.ndarray  # (k - 1, 2): a split, or `~leaf`
+    pairs: np.ndarray  # (k - 1, 2, d): the two centres between which a row chooses
+
+    @property
+    def planes(self) -> Planes:
+        return planes_of(self.children, self.pairs)
+
+
+class Census(NamedTuple):
+    """Of the rows beneath some nodes."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    inertias: np.ndarray
+
+    def at(self, which: Any) -> "Census":
+        return Census(*(column[which] for column in self))
+
+
+def merge_censuses(a: Census, b: Census) -> Census:
+    weights, means = merge_means(Means(a.weights, a.means), Means(b.weights, b.means))
+    between = np.square(a.means - b.means).sum(axis=1) * a.weights * (b.weights / np.where(weights > 0, weights, 1))
+    return Census(weights, means, a.inertias + b.inertias + between)
+
+
+def census_of(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> Census:
+    found = cluster_means(values, weights, labels, k)
+    return Census(*found, spread_about(values, weights, labels, found.means))
+
+
+def whole_census(children: np.ndarray, leaves: Census) -> Census:
+    """The splits, and then the leaves from last to first, so that `children` indexes it."""
+    nodes = Census(*(np.concatenate([np.zeros_like(column[1:]), column[::-1]]) for column in leaves))
+    levels = [np.arange(min(len(children), 1))]
+    while len(below := (under := children[levels[-1]])[under >= 0]):
+        levels.append(below)
+    for level in reversed(levels):
+        merged = merge_censuses(nodes.at(children[level, 0]), nodes.at(children[level, 1]))
+        for column, values in zip(nodes, merged, strict=True):
+            column[level] = values
+    return nodes
+
+
+@dataclass(frozen=True)
+class Bisector:
+    init: Any
+    n_init: int
+    max_iter: int
+    tol: float
+    by_weight: bool
+    """Split the heaviest cluster, and not the one of most inertia."""
+
+    def rank(self, nodes: Census) -> np.ndarray:
+        """The higher a cluster's rank, the sooner it is split."""
+        return np.where(nodes.inertias > 0, nodes.weights, 0) if self.by_weight else nodes.inertias
+
+    def grow(self, drawn: Sample, k: int, rng: np.random.Generator) -> Splits:
+        children, pairs = np.full((k - 1, 2), -1), np.empty((k - 1, 2, drawn.values.shape[1]))
+        waiting = [(0.0, -1, 0, drawn)]
+        for split in range(k - 1):
+            _, parent, side, members = heapq.heappop(waiting)
+            if parent >= 0:
+                children[parent, side] = split
+            pairs[split], sides, halves = self._bisect(members, rng)
+            for side, rank in enumerate(self.rank(halves)):
+                if halves.weights[side]:
+                    heapq.heappush(waiting, (-rank, split, side, members[sides == side]))
+        _number_leaves(children)
+        return Splits(children, pairs)
+
+    def _bisect(self, members: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Census]:
+        """The best of `n_init` tries: its centres, each row's side, and the two halves."""
+        values, weights, best = members.values, members.weights, None
+        for _ in range(self.n_init):
+            pair, sides = two_means(values, weights, self._start(members, rng), self.max_iter, self.tol)
+            halves = census_of(values, weights, sides, 2)
+            # Rounding must not choose between two tries that found the same halves.
+            if best is None or halves.inertias.sum() < best[2].inertias.sum() * (1 - 1e-10):
+                best = pair, sides, halves
+        assert best is not None
+        return best
+
+    def _start(self, members: Sample, rng: np.random.Generator) -> np.ndarray:
+        values, weights = members.values, members.weights
+        if callable(self.init):
+            pair = np.array(self.init(values, 2, random_state=np.random.RandomState(rng.integers(2**32))), np.float64)
+            if pair.shape != (2, values.shape[1]) or not np.isfinite(pair).all():
+                raise ValueError(f"init must return 2 finite centers of {values.shape[1]} features")
+            return pair
+        if self.init == "k-means++":
+            return values[kmeans_plus_plus(values, weights, 2, rng)].astype(np.float64)
+        luck = rng.exponential(size=len(values)) / weights
+        first = luck.argmin()
+        second = np.where((values == values[first]).all(axis=1), np.inf, luck).argmin()
+        return values[[first, second]].astype(np.float64)
+
+    def refine(self, rows: Rows, splits: Splits) -> tuple[Splits, Census, int]:
+        """Lloyd's iterations on every split at once. Returns the census of the last, and the number of passes."""
+        nodes, n_iter = _count(rows, splits), 1
+        children, d = splits.children, rows.n_features
+        while n_iter < self.max_iter:
+            halves = nodes.at(children.ravel())
+            centers = splits.pairs.reshape(-1, d)
+            moved = move(centers, Means(halves.weights, halves.means), False)
+            gain, inertia = (
+                halves.weights @ np.square(moved - centers).sum(axis=1),
+                nodes.inertias[len(children) :].sum(),
+            )
+            progress.note(f"pass {n_iter}: inertia {inertia:.7g}")
+            if gain <= max(_GAIN_PER_TOL * self.tol, 1e-20) * inertia:
+                break
+            trial = Splits(children, moved.reshape(-1, 2, d))
+            counted = _count(rows, trial)
+            if np.count_nonzero(counted.weights) < np.count_nonzero(nodes.weights):
+                break  # a split above took away all of a small cluster's rows
+            splits, nodes, n_iter = trial, counted, n_iter + 1
+        return splits, nodes, n_iter
+
+
+def _number_leaves(children: np.ndarray) -> None:
+    count, stack = 0, [(0, 1), (0, 0)] if len(children) else []
+    while stack:
+        place = stack.pop()
+        if children[place] < 0:
+            children[place], count = ~count, count + 1
+        else:
+            stack += [(children[place], 1), (children[place], 0)]
+
+
+def _count(rows: Rows, splits: Splits) -> Census:
+    memory = 64 * (len(splits.children) + 1) * (rows.n_features + 2)
+    leaves = rows.reduce("descend", _count_block, merge_censuses, splits.planes, memory=memory)
+    return whole_census(splits.children, leaves)
+
+
+def _count_block(block: Block, planes: Planes) -> Census:
+    return census_of(block.values, block.weights, leaf_block(block, planes), len(planes.children) + 1)
+
+
+def leaf_block(block: Block, planes: Planes) -> np.ndarray:
+    return descend(block.values, planes)

@@ -1,0 +1,131 @@
+"""A symmetric matrix of distances as its lower triangle, row after row, and linkage on it."""
+
+from typing import Any
+
+import numpy as np
+
+from daskcluster.kernels.jit import inner
+from daskcluster.kernels.merges import Merges, new_merges
+
+MATRIX_LINKAGES = ("single", "complete", "average", "weighted")
+_SINGLE, _COMPLETE, _AVERAGE = range(3)
+_CACHED = 16  # rows kept whole, for the end of the chain
+
+
+def row_start(row: Any) -> Any:
+    """Where a row starts; and so the length of the triangle of that many points."""
+    return row * (row - 1) // 2
+
+
+def put_rows(triangle: np.ndarray, first: int, distances: np.ndarray) -> None:
+    """Store the rows from `first` on, each of which reaches at least to the diagonal."""
+    for row, values in enumerate(distances, first):
+        triangle[row_start(row) : row_start(row + 1)] = values[:row]
+
+
+@inner
+def gather(triangle: np.ndarray, point: int, others: np.ndarray, result: np.ndarray) -> None:
+    """The distances from `point` to `others`, and zero to itself.
+
+    Half of them are a cache miss each. The loop has no branch on a distance, so that the misses overlap.
+    """
+    for place in range(len(others)):
+        high, low = max(point, others[place]), min(point, others[place])
+        result[place] = triangle[np.uint64(high * (high - 1) // 2 + low)] if high != low else 0.0
+
+
+@inner
+def combined(method: int, a: float, b: float, share: float) -> float:
+    """The distance to a union from those to its parts, of which the second has `share` of the weight."""
+    if method == _SINGLE:
+        return min(a, b)
+    if method == _COMPLETE:
+        return max(a, b)
+    return a + (share if method == _AVERAGE else 0.5) * (b - a)
+
+
+def matrix_linkage(triangle: np.ndarray, weights: np.ndarray, method: str) -> Merges:
+    """The merges, lowest first, by the nearest-neighbour chain (Murtagh 1983). It overwrites `triangle`."""
+    n = len(weights)
+    merges = new_merges(n)
+    work = (np.arange(n), np.empty(n, np.int64), np.empty((_CACHED, n)), np.full(_CACHED, -1))
+    _follow_chain(triangle, weights.copy(), MATRIX_LINKAGES.index(method), *work, merges)
+    return merges.by_height()
+
+
+@inner
+def _place(live: np.ndarray, cluster: int) -> int:
+    low, high = 0, len(live) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if live[middle] < cluster else (low, middle)
+    return low
+
+
+@inner
+def _follow_chain(
+    triangle: np.ndarray,
+    weights: np.ndarray,
+    method: int,
+    everyone: np.ndarray,
+    chain: np.ndarray,
+    cache: np.ndarray,
+    owners: np.ndarray,
+    merges: Merges,
+) -> None:
+    """Each link of the chain has its row in `cache`, in the order of `live`, so most rows are gathered once."""
+    n, length = len(weights), 0
+    for done in range(n - 1):
+        live = everyone[: n - done]
+        if not length:
+            chain[0], length = live[-1], 1
+        while True:
+            for link in range(max(length - 2, 0), length):
+                if owners[link % _CACHED] != chain[link]:
+                    owners[link % _CACHED] = chain[link]
+                    gather(triangle, chain[link], live, cache[link % _CACHED])
+            row = cache[(length - 1) % _CACHED]
+            row[_place(live, chain[length - 1])] = np.inf
+            # A tie goes to the link before, or the chain could go round in a circle.
+            nearest = _place(live, chain[length - 2]) if length > 1 else 0
+            least = row[nearest]
+            for place in range(len(live)):
+                if row[place] < least:
+                    nearest, least = place, row[place]
+            if length > 1 and live[nearest] == chain[length - 2]:
+                break
+            chain[length] = live[nearest]
+            length += 1
+        length -= 2
+        a, b = chain[length], chain[length + 1]
+        merges.a[done], merges.b[done], merges.heights[done] = a, b, least
+        union, share = cache[length % _CACHED], weights[b] / (weights[a] + weights[b])
+        for place in range(len(live)):
+            union[place] = combined(method, union[place], row[place], share)
+        # The union takes the later row, more of which is contiguous.
+        kept, gone = max(a, b), min(a, b)
+        weights[kept] = weights[a] + weights[b]
+        kept_at, gone_at = _place(live, kept), _place(live, gone)
+        for place in range(kept_at):
+            triangle[np.uint64(kept * (kept - 1) // 2 + live[place])] = union[place]
+        for place in range(kept_at + 1, len(live)):
+            triangle[np.uint64(live[place] * (live[place] - 1) // 2 + kept)] = union[place]
+        owners[length % _CACHED], owners[(length + 1) % _CACHED] = kept, -1
+        for line in range(_CACHED):
+            if owners[line] >= 0 and owners[line] != kept:
+                # A row that is no longer near the chain's end costs more to keep than it is likely to save.
+                link = length - 1 - (length - 1 - line) % _CACHED
+                if link < max(length - 6, 0) or chain[link] != owners[line]:
+                    owners[line] = -1
+                else:
+                    cache[line, kept_at] = union[_place(live, owners[line])]
+        for line in range(_CACHED):
+            if owners[line] >= 0:
+                _close_gap(cache[line, gone_at : len(live)])
+        _close_gap(live[gone_at:])
+
+
+@inner
+def _close_gap(values: np.ndarray) -> None:
+    for place in range(len(values) - 1):
+        values[place] = values[place + 1]
