@@ -1,13 +1,19 @@
 """The `daskcluster` command. Its modules import the library only when a command runs, so that help is quick."""
 
+import gc
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 import daskcluster
 from daskcluster.cli import affinity, centroid, demo, density, hierarchy, mixtures, plot, predict, scores, tables
+from daskcluster.storage.secrets import redacted
 
 # What a user's mistake raises. Anything else is a fault of ours, and keeps its traceback.
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, ImportError)
@@ -26,6 +32,14 @@ for _module in (centroid, mixtures, density, affinity, hierarchy, predict, score
 
 def main(arguments: list[str] | None = None) -> int:
     """Run the command and return its exit status. A mistake is one line on stderr."""
+    with _termination_as_interrupt() as received:
+        status = _run(arguments)
+        if status:
+            gc.collect()  # scratch goes with its last reference, which a traceback's cycle may hold
+    return 128 + received[0] if received else status
+
+
+def _run(arguments: list[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -36,15 +50,35 @@ def main(arguments: list[str] | None = None) -> int:
     except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
     except click.Abort:
-        return _fail("interrupted", 130)
+        return _fail("interrupted", 128 + signal.SIGINT)
     except _MISTAKES as error:
-        return _fail(str(error), 1)
+        return _fail(str(error) or type(error).__name__, 1)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[list[int]]:
+    """Container runtimes and batch systems stop a job with SIGTERM. Yield the list of signals received."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: Any) -> None:
+        received.append(number)
+        if len(received) == 1:  # a repeat must not cut the clearing up short
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield received
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _fail(message: str, status: int) -> int:
-    print("Error:", *message.split(), file=sys.stderr)
+    print("Error:", *redacted(message).split(), file=sys.stderr)
     return status
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print("Warning:", message, file=sys.stderr)
+    print("Warning:", redacted(str(message)), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -30,11 +31,16 @@ def _axes(context: Any, option: Any, text: str | None) -> list[int | str] | None
 
 
 def _json_object(_: Any, __: Any, text: str | None) -> dict | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else dict(json.loads(text))
+        return dict(json.loads(Path(text[1:]).read_text() if text.startswith("@") else text))
     except (ValueError, TypeError):
-        raise click.BadParameter("it must be a JSON object") from None  # which may hold a secret: do not echo it
+        # It may hold a secret, so it is not echoed.
+        raise click.BadParameter("it must be a JSON object, or @ and the path of a file that holds one") from None
 
+
+_seconds = click.FloatRange(min=0, min_open=True)
 
 reading = together(
     click.option("--component", metavar="NAME", help="The array to take from a group."),
@@ -46,9 +52,10 @@ reading = together(
     click.option("--standardize", is_flag=True, help="Scale features to zero mean and unit variance."),
 )
 running = together(
-    click.option("--storage-options", metavar="JSON", callback=_json_object, help="For URLs; see fsspec."),
+    click.option("--storage-options", metavar="JSON|@FILE", callback=_json_object, help="For URLs; see fsspec."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--scheduler-file", metavar="PATH", help="Run on the cluster that this file describes."),
+    click.option("--wait", metavar="SECONDS", type=_seconds, help="For a scheduler, or a worker.  [default: 15]"),
     click.option("--workers", type=click.IntRange(min=1), help="Run on this many local worker processes."),
     click.option("--memory-limit", metavar="SIZE", help="For each process, such as 4GB."),
     click.option("--scratch", metavar="PATH", help="A shared folder or URL.  [default: beside the output]"),

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import daskcluster as dc
+from daskcluster.storage.secrets import redacted
 
 _LISTED = 12
 
@@ -24,6 +25,7 @@ def label_summary(sizes: dict[int, int]) -> dict[str, Any]:
 
 
 def show(summary: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    summary = {name: redacted(value) if isinstance(value, str) else value for name, value in summary.items()}
     if options["as_json"]:
         click.echo(json.dumps(summary, default=lambda value: value.tolist()))
         return

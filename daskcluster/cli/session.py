@@ -1,7 +1,6 @@
 """What commands share as they run: the cluster, the settings, the input, and the steps of a fit."""
 
 import inspect
-import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 import daskcluster as dc
+from daskcluster.cli.connection import connected
 from daskcluster.cli.report import label_summary, show
 
 Options = Mapping[str, Any]
@@ -39,23 +39,8 @@ def running(options: Options) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         stack.enter_context(dc.show_progress(not options["quiet"]))
-        _connect(options, stack)
+        stack.enter_context(connected(options))
         yield
-
-
-def _connect(options: Options, stack: ExitStack) -> None:
-    given = [name for name in ("scheduler", "scheduler_file", "workers") if options[name]]
-    if len(given) > 1:
-        raise click.UsageError("give only one of --scheduler, --scheduler-file and --workers")
-    if not given:
-        return
-    from distributed import Client, LocalCluster
-
-    address = options["scheduler"]
-    if options["workers"]:
-        cluster = LocalCluster(n_workers=options["workers"], dashboard_address=None, silence_logs=logging.CRITICAL)
-        address = stack.enter_context(cluster)
-    stack.enter_context(Client(address, scheduler_file=options["scheduler_file"], timeout=10))
 
 
 def open_input(options: Options) -> Any:
@@ -65,11 +50,25 @@ def open_input(options: Options) -> Any:
 
 def check_output(options: Options, *inputs: str | None) -> None:
     """Refuse a bad `--out` before any work is done."""
-    out = os.path.join(os.path.realpath(options["out"]), "")
-    for path in filter(None, inputs):
-        if os.path.join(os.path.realpath(path), "").startswith(out):
-            raise click.UsageError("--out would replace an input")
+    from daskcluster.storage.location import Location
+
+    if any(Location.of(options["out"]).holds(Location.of(path)) for path in filter(None, inputs)):
+        raise click.UsageError("--out would replace an input")
     dc.check_output(options["out"], overwrite=options["overwrite"], storage_options=options["storage_options"])
+
+
+def _check_shared(options: Options) -> None:
+    """Workers first need the output and scratch when the fit is over, or well under way."""
+    import dask
+
+    from daskcluster.storage.location import Location
+    from daskcluster.storage.publishing import check_shared
+
+    out = Location.of(options["out"], options["storage_options"])
+    scratch = Location.of(dask.config.get("daskcluster.scratch"), dask.config.get("daskcluster.scratch-options", None))
+    check_shared(out.parent, f"the output {out}")
+    if scratch.url != out.parent.url:
+        check_shared(scratch, f"the scratch folder {scratch}")
 
 
 def write_result(options: Options, labels: Any, model: Any, arrays: dict | None = None) -> dict[str, Any]:
@@ -106,6 +105,7 @@ def fit(
         raise click.UsageError(f"{type(model).__name__} does not take --weights")
     data = open_input(options)
     with running(options):
+        _check_shared(options)
         if before:
             before(model, data)
         model.fit(data, y, **weighting)

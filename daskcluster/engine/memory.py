@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,9 @@ from dask.utils import format_bytes, parse_bytes
 
 # Python, the libraries and the compiled kernels, which a Dask worker counts against its own limit.
 _PROCESS_BYTES = 300_000_000
+_MOST_PROCESS_BYTES = 500_000_000
+# The shares of its own limit at which a Dask worker starts to spill, and stops taking tasks.
+_SPILL_SHARE, _PAUSE_SHARE = 0.6, 0.8
 _UNKNOWN_WORKER = {"memory_limit": 2_000_000_000, "nthreads": 1}
 
 
@@ -24,6 +27,7 @@ class Budget:
     limit: int
     threads: int
     processes: int = 1
+    remedy: str = "raise daskcluster.memory-limit (--memory-limit)"
 
     @property
     def slots(self) -> int:
@@ -40,8 +44,7 @@ class Budget:
         if needed > self.limit:
             raise MemoryError(
                 f"{what} needs {format_bytes(int(needed))}, but the memory limit is "
-                f"{format_bytes(self.limit)}: raise daskcluster.memory-limit (--memory-limit)"
-                + (f", or {advice}" if advice else "")
+                f"{format_bytes(self.limit)}: {self.remedy}" + (f", or {advice}" if advice else "")
             )
 
 
@@ -55,8 +58,26 @@ def cluster_budget(client: Any) -> Budget:
     """What the tightest worker of a cluster may use."""
     workers = list(client.scheduler_info(n_workers=-1)["workers"].values()) or [_UNKNOWN_WORKER]
     smallest = min(worker["memory_limit"] or _UNKNOWN_WORKER["memory_limit"] for worker in workers)
-    limit = _configured_limit() or max((smallest - _PROCESS_BYTES) // 2, smallest // 8)
-    return Budget(limit, max(worker["nthreads"] for worker in workers), len(workers))
+    default = max((smallest - _PROCESS_BYTES) // 2, smallest // 8)
+    budget = Budget(_configured_limit() or default, max(worker["nthreads"] for worker in workers), len(workers))
+    # Past this a worker would pause for good or be killed, whatever our own setting says.
+    safe = max(int(smallest * _PAUSE_SHARE) - _PROCESS_BYTES, default)
+    if budget.limit > safe and any(w is not _UNKNOWN_WORKER and w["memory_limit"] == smallest for w in workers):
+        return replace(budget, limit=safe, remedy="give the workers more memory")
+    return budget
+
+
+def worker_memory(workers: int) -> int:
+    """Dask's own limit for each of this many local workers: high enough that ours is the one that binds."""
+    limit = _configured_limit()
+    if limit is None:
+        return _container_limit() // workers
+    if limit * workers > _container_limit():
+        raise MemoryError(
+            f"{workers} workers with {format_bytes(limit)} each need more than this machine's "
+            f"{format_bytes(_container_limit())}: lower --workers or --memory-limit, which is for each process"
+        )
+    return min(int((limit + _MOST_PROCESS_BYTES) / _SPILL_SHARE), _container_limit())
 
 
 def _configured_limit() -> int | None:

@@ -30,8 +30,8 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def bar(name: str, total: int, *, brief: bool) -> Iterator[Callable[[], object]]:
-    """Yield a function to call as each task ends. A `brief` pass shows only if it turns out to be slow."""
+def bar(name: str, total: int, *, brief: bool) -> Iterator[Callable[..., object]]:
+    """Yield a function that counts one ended task, or a given number. A `brief` pass shows only if it is slow."""
     layout = "{desc:<16}{percentage:3.0f}% {bar} {elapsed} taken, {remaining} left"
     with tqdm(desc=name, total=total, bar_format=layout, file=sys.stderr, delay=float(brief)) as shown:
         yield shown.update

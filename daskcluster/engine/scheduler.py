@@ -12,10 +12,12 @@ import dask
 import dask.threaded
 from dask.base import get_scheduler
 from dask.callbacks import Callback
+from dask.core import flatten
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.engine import progress
 from daskcluster.engine.blas import serial_blas
+from daskcluster.engine.cluster import check_cluster, patience, wait_for
 from daskcluster.engine.memory import Budget, cluster_budget, local_budget, reserve
 
 Graph = dict[Any, Any]
@@ -46,27 +48,37 @@ class Scheduler:
     def compute(self, name: str, graph: Graph, keys: list, steps: Sequence, *, brief: bool = False) -> list:
         """The values of `keys`. Progress counts the tasks in `steps`."""
         with _large_graphs_allowed():
+            if self.client:
+                check_cluster(self.client)
             if not progress.is_shown():
-                return list(self._get(graph, keys))
+                watched = self.client and patience() is not None
+                return self._follow(graph, keys, (), lambda _: None) if watched else list(self._get(graph, keys))
             with progress.bar(name, len(steps), brief=brief) as advance:
                 if self.client:
                     return self._follow(graph, keys, steps, advance)
                 counted = set(steps)
-                with Callback(posttask=lambda key, *_: key in counted and advance()):
+                with Callback(posttask=lambda key, *_: key in counted and advance(1)):
                     return list(self._get(graph, keys))
 
-    def _follow(self, graph: Graph, keys: list, steps: Sequence, advance: Callable[[], object]) -> list:
-        from distributed import as_completed
-
+    def _follow(self, graph: Graph, keys: list, steps: Sequence, advance: Callable[[int], object]) -> list:
         # A future on a step itself would pin its result in a worker's memory.
         name = unique("progress")
         marks = {(name, i): Task((name, i), _ignore, TaskRef(step)) for i, step in enumerate(steps)}
         results, ends = self._get(graph | marks, [keys, list(marks)], sync=False)
-        for end in as_completed(ends, loop=self.client.loop):
-            if end.status != "finished":
-                end.result()
-            advance()
-        return list(self.client.gather(results))
+        futures, running = [*ends, *flatten(results)], ends
+
+        def count_ended() -> None:
+            nonlocal running
+            before, running = len(running), [end for end in running if not end.done()]
+            advance(before - len(running))
+
+        try:
+            wait_for(self.client, futures, count_ended)
+            advance(len(running))
+            return list(self.client.gather(results))
+        finally:
+            for future in futures:  # or a traceback would keep the cluster at work
+                future.release()
 
     def hold(self, name: str, graph: Graph, keys: list, *, brief: bool = False) -> list:
         """Compute `keys` and keep them where they are. Give the results to later tasks through `refer`.
@@ -75,6 +87,7 @@ class Scheduler:
         """
         if not self.client:
             return self.compute(name, graph, keys, keys, brief=brief)
+        check_cluster(self.client)
         with _large_graphs_allowed():
             futures = self._get(graph, keys, sync=False)
         name_of_wait = unique("wait")

@@ -1,7 +1,8 @@
 """A folder or URL, in a form that means the same on every worker."""
 
 import os
-import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import fsspec
 from zarr.storage import FsspecStore, LocalStore
 
 from daskcluster.extras import require
+from daskcluster.storage.secrets import redacted
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,11 +26,13 @@ class Location:
             return cls(os.path.realpath(os.path.expanduser(url)))
         if url.startswith("s3://"):
             require("s3fs", "reading and writing s3:// URLs")
+            if redacted(url.partition("?")[0]) != url.partition("?")[0]:
+                raise ValueError("an s3:// URL cannot carry credentials: use storage_options (--storage-options)")
         return cls(url.rstrip("/"), storage_options)
 
     def __str__(self) -> str:
         """Without the password or the signed query that a URL may carry."""
-        return self.url if self.is_local else re.sub(r"(?<=://)[^/]*@|\?.*", "", self.url)
+        return self.url if self.is_local else redacted(self.url)
 
     def __truediv__(self, name: str) -> "Location":
         return replace(self, url=f"{self.url}/{name}")
@@ -51,9 +55,51 @@ class Location:
 
     def files(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""
-        return fsspec.url_to_fs(self.url, **(self.options or {}))
+        return fsspec.url_to_fs(self.url, **self._settings)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """A remembered listing would hide what other processes have written since."""
+        return {"use_listings_cache": False, **(self.options or {})}
 
     def store(self, *, read_only: bool = True) -> Any:
         if self.is_local:
             return LocalStore(self.url, read_only=read_only)
-        return FsspecStore.from_url(self.url, storage_options=self.options, read_only=read_only)
+        with self.accessing("open"):
+            return _RemoteStore.from_url(self.url, storage_options=self._settings, read_only=read_only)
+
+    def accessing(self, verb: str) -> AbstractContextManager[None]:
+        """Turns whatever the file system raises into an OSError that names this place and no credential."""
+        return _accessing(f"{verb} {self}", self.options)
+
+
+@contextmanager
+def _accessing(action: str, options: dict[str, Any] | None) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # each provider has its own kinds
+        # Never FileNotFoundError, which zarr takes for an unwritten chunk.
+        kind = PermissionError if isinstance(error, PermissionError) else OSError
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        ours = kind(redacted(f"cannot {action}: {reason}", options))
+        try:
+            raise ours from None
+        finally:
+            ours.__context__ = None  # Dask would send even a hidden context to the client
+
+
+class _RemoteStore(FsspecStore):
+    """Providers' errors quote URLs and keys, and would carry them into tracebacks and workers' logs."""
+
+    def __repr__(self) -> str:
+        return redacted(self.fs.unstrip_protocol(self.path))
+
+    async def get(self, *args: Any, **kwargs: Any) -> Any:
+        with _accessing(f"read {self!r}", self.fs.storage_options):
+            return await super().get(*args, **kwargs)
+
+    async def set(self, *args: Any, **kwargs: Any) -> None:
+        with _accessing(f"write {self!r}", self.fs.storage_options):
+            await super().set(*args, **kwargs)

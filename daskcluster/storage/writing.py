@@ -1,14 +1,17 @@
 """Arrays of any kind written into a new group, the lazy ones together in one computation."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from zarr.codecs import BloscCodec
 
 from daskcluster.engine.blocks import MISSING
+from daskcluster.engine.grid import Region
 from daskcluster.engine.lazy import evenly_chunked, write_arrays
 from daskcluster.storage.location import Location
+from daskcluster.storage.publishing import tidy_if_discarded
 from daskcluster.storage.zarr_arrays import ZarrArray
 
 _SMALL_BYTES = 2**23
@@ -49,9 +52,17 @@ class ArrayWriter:
         if small:
             stored[...] = array
         else:
-            self._pending[in_memory].append((array, ZarrArray.of(stored, self._location / path).write))
+            write = partial(_write, ZarrArray.of(stored, self._location / path), self._location)
+            self._pending[in_memory].append((array, write))
 
     def finish(self) -> None:
         for in_memory, targets in self._pending.items():
             if targets:
                 write_arrays("write", targets, local=in_memory)
+
+
+def _write(array: ZarrArray, draft: Location, region: Region, values: np.ndarray) -> None:
+    try:
+        array.write(region, values)
+    finally:
+        tidy_if_discarded(draft)

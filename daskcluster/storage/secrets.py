@@ -1,0 +1,26 @@
+"""Keeping credentials out of messages."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# A password may hold a slash, as AWS secrets do. A colon and digits before a slash are a port.
+_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+/)\S*|[^/\s]*)@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+_SECRET_NAME = re.compile(r"key|secret|token|passw|credential|auth|signature|connection_string", re.IGNORECASE)
+_SHORTEST = 4  # hiding a shorter value would garble the message
+
+
+def redacted(text: str, storage_options: Mapping[str, Any] | None = None) -> str:
+    """Without the passwords and signed queries of its URLs, or the secrets among `storage_options`."""
+    for secret in sorted(_secrets(storage_options or {}), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return _QUERY.sub(r"\1", _USER.sub("", text))
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and len(value) >= _SHORTEST and _SECRET_NAME.search(str(name)):
+            yield value
