@@ -1,10 +1,10 @@
 """Arrays with something for every row (features, weights, labels), and how a block of each is read."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import dask.array as da
 import numpy as np
@@ -12,6 +12,8 @@ from dask.task_spec import List, TaskRef
 
 from daskcluster.engine.grid import Edges, Region, edges_of, largest_piece, overlaps, shape_of
 from daskcluster.engine.scheduler import literal
+
+_TILE_BYTES = 2**18
 
 
 class StoredArray(Protocol):
@@ -29,6 +31,14 @@ class StoredArray(Protocol):
 
     def read(self, index: tuple[slice | np.ndarray, ...]) -> np.ndarray:
         """A slice of every axis, or of all but one, which has a list of positions."""
+
+
+@runtime_checkable
+class Streamed(Protocol):
+    """A `StoredArray` whose chunks can be decoded a part at a time, from their start."""
+
+    def read_in_turn(self, regions: Sequence[Region]) -> Iterator[np.ndarray]:
+        """Regions that follow each other along the first axis."""
 
 
 def assemble(region: Region, dtype: np.dtype, parts: Iterable[tuple[np.ndarray, Region]]) -> np.ndarray:
@@ -117,7 +127,7 @@ class Band:
     @property
     def row_bytes(self) -> int:
         """What reading takes for each row: the bytes as stored, as decoded, and in their place."""
-        picked = len(self.feature_axes) == 1 and not self.is_lazy
+        picked = len(self.feature_axes) == 1 and not self.is_lazy and bool(self.in_memory or self.grains)
         width = self.stored_width if self.columns is None or not picked else self.width
         if self.columns is not None and picked and self.grains:  # a chunk is decoded whole
             chunk_width = largest_piece(self.grains[-1])[self.feature_axes[0]]
@@ -150,13 +160,15 @@ class Band:
         index, columns = self._index(region), self.columns
         if self.in_memory:
             part = self.array[index]
+        elif self.is_lazy:  # on the client
+            part = dense(self.array[index].compute())
         elif isinstance(self.array, _Delivered):
             part = delivered if self.array.edges is None else self._join(index, delivered)
         elif columns is not None and len(self.feature_axes) == 1:
             picked = [np.array(columns) if axis in self.feature_axes else s for axis, s in enumerate(index)]
             part, columns = self.array.read(tuple(picked)), None
         else:
-            part = self.array.read(index)
+            part = dense(self.array.read(index))
         rows = part.transpose(self.sample_axes + self.feature_axes).reshape(math.prod(shape_of(region)), -1)
         if columns is not None:
             rows = rows[:, list(columns)]
@@ -173,8 +185,10 @@ class Band:
 
 
 def dense(array: Any) -> np.ndarray:
-    """A plain array, with NaN where a masked array is masked."""
+    """A plain array, with NaN where a masked array is masked, or None if it is not of numbers."""
     if np.ma.is_masked(array):
+        if array.dtype.kind not in "biufc":
+            return np.where(array.mask, np.array(None), array.data.astype(object))
         return array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
     return np.asarray(array)
 
@@ -213,4 +227,14 @@ class Field:
             band.read(region, given)
             for band, given in zip(self.bands, delivered or [None] * len(self.bands), strict=True)
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        return parts[0] if len(parts) == 1 else _side_by_side(parts)
+
+
+def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """A tile at a time: whole columns would each sweep the result through the cache."""
+    width = sum(part.shape[1] for part in parts)
+    rows = np.empty((len(parts[0]), width), np.result_type(*{part.dtype for part in parts}))
+    step = max(_TILE_BYTES // (width * rows.itemsize), 512)
+    for start in range(0, len(rows), step):
+        np.concatenate([part[start : start + step] for part in parts], axis=1, out=rows[start : start + step])
+    return rows

@@ -1,6 +1,7 @@
 """`open_data`: the one door through which every input comes."""
 
 import numbers
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,8 @@ import numpy as np
 from daskcluster.engine.blocks import FEATURES, MASK, WEIGHTS, Reader
 from daskcluster.engine.fields import Field
 from daskcluster.engine.rows import Rows
-from daskcluster.storage.features import Features, choose_features
+from daskcluster.storage.decoding import as_numbers
+from daskcluster.storage.features import Features, choose_features, variable_named
 from daskcluster.storage.opening import open_per_row, open_source, per_row_field
 from daskcluster.storage.sources import Source, Variable
 
@@ -61,7 +63,7 @@ class Data:
 
     def reserving(self, *inputs: Any) -> "Data":
         """Without the columns that `inputs`, such as `sample_weight` and `y`, name."""
-        names = tuple(name for name in inputs if self._is_column(name))
+        names = tuple(name for name in inputs if self.has_column(name))
         return replace(self, reserved=self.reserved + names) if names else self
 
     def matching(self, names: Sequence[str]) -> "Data":
@@ -86,20 +88,23 @@ class Data:
             sample_weight = np.broadcast_to(float(sample_weight), shape)
         for name, given in {MASK: self.mask, WEIGHTS: sample_weight, **extras}.items():
             if given is not None:
-                fields[name] = self.per_row(given)
+                field = self.per_row(given)
+                fields[name] = as_numbers(field, name) if name in (MASK, WEIGHTS) else field
         return Rows(Reader(fields, self.skip_missing))
 
     def per_row(self, given: Any) -> Field:
         """A per-row input: in memory, lazy, a path, or the name of one of this input's columns."""
         frame = self._features.frame
-        if not self._is_column(given):
+        if not self.has_column(given):
+            if isinstance(given, str) and self.source.is_table and given.isidentifier() and not os.path.exists(given):
+                variable_named(self.source, given)  # a mistyped column, and not a path
             field = open_per_row(given, self.storage_options, frame)
             band = field.bands[0]
             if band.in_memory and band.array.shape == (np.prod(self.shape),):
                 return Field((replace(band, array=band.array.reshape(self.shape), sample_order=None),))
             return field
-        if given in self.source.variables:
-            return per_row_field(self.source.variables[given], frame)
+        if given in self.source.variables or given in self.source.aside:
+            return per_row_field(self.source.variable(given), frame)
         if given in self.source.coords:
             coord = self.source.coords[given]
             return per_row_field(Variable(coord.data, coord.dims), frame)
@@ -111,13 +116,16 @@ class Data:
         if self.source.is_xarray:
             return frame.data_array(result, name, last)
         if self.source.wrap is not None:
-            return self.source.wrap(result)
+            return self.source.wrap(result, name)
         return result if isinstance(result, np.ndarray) else frame.attach(result)
 
-    def _is_column(self, given: Any) -> bool:
+    def has_column(self, given: Any) -> bool:
         if not isinstance(given, str):
             return False
-        if given in self.source.variables or given in self.source.coords:
+        source = self.source
+        if given in source.variables or given in source.coords or given in source.aside:
+            return True
+        if not source.is_table and any(given in (v.feature_names or ()) for v in source.variables.values()):
             return True
         labels = (np.asarray(coord) for coord in self.source.coords.values() if coord.dtype.kind in "OTU")
         return any(given in label for label in labels)
@@ -145,14 +153,16 @@ def open_data(
 
     Parameters
     ----------
-    source : path, URL, zarr array or group, Dask or NumPy array, list, or xarray DataArray or Dataset
-        Real or boolean values, in any chunks.
+    source : path, URL, array or table
+        A zarr store, a `.npy` file, a Parquet file or folder, a zarr, Dask or NumPy array, a list, an xarray
+        DataArray or Dataset, or a pandas or Dask DataFrame. Real or boolean values, in any chunks.
     component : str, optional
-        The array, or subgroup, to take from a group.
+        The array or subgroup to take from a group, such as AnnData's `obsm/X_pca`, or one column of a table.
     feature_axis : int, str or a sequence of them, optional
         The axes that hold the features; the rest are the samples. Required beyond two dimensions.
     columns : sequence of str or int, optional
-        The features, in order: a group's variables, or bands by name or position.
+        The features, in order: a table's columns, a group's variables, or bands by name or position. A column
+        of lists gives a feature for each place in them.
     mask : per-row array, path or column name, optional
         Rows where it is false take no part, and are labelled `MISSING`.
     missing : {"raise", "skip"}
@@ -190,6 +200,6 @@ def open_data(
         storage_options,
     ).reserving(mask)
     # A column that `fit` will take as weights or labels, or `predict` will ignore, need not be a number.
-    if columns is not None or len(data.source.variables) == 1:
+    if columns is not None or (len(data.source.variables) == 1 and not data.source.is_table):
         _ = data.n_features
     return data

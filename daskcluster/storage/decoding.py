@@ -1,11 +1,13 @@
 """Stored values turned into real ones: no-data, and CF scale and offset as xarray applies them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from daskcluster.engine.fields import Field
 from daskcluster.extras import require
 from daskcluster.kernels.values import working_type
 from daskcluster.storage.sources import Variable
@@ -37,6 +39,25 @@ def decoder(variable: Variable, nodata: float | None) -> Callable[[np.ndarray], 
     if variable.decoded:
         encoding = {}
     return _Decoder(encoding, nodata) if encoding or nodata is not None else None
+
+
+def as_numbers(field: Field, name: str) -> Field:
+    """Weights or a mask, read as numbers even where they are stored as text or objects."""
+    if field.width != 1:
+        raise ValueError(f"{name} must have one value for each row, and not {field.width}")
+    if field.dtype.kind not in "OSTU":
+        return field
+    return field.with_bands(lambda band: replace(band, decode=partial(_parsed, name)))
+
+
+def _parsed(name: str, stored: np.ndarray) -> np.ndarray:
+    words = {"true": 1.0, "false": 0.0, "none": np.nan, "": np.nan}
+    texts, places = np.unique(stored.astype(str if stored.dtype.kind != "T" else stored.dtype), return_inverse=True)
+    try:
+        values = [words[word] if (word := text.strip().lower()) in words else float(text) for text in texts.tolist()]
+    except ValueError as error:
+        raise ValueError(f"{name} must hold numbers, or true and false: {error}") from None
+    return np.array(values)[places].reshape(stored.shape)
 
 
 def _is_nan(value: Any) -> bool:

@@ -32,7 +32,7 @@ class Frame:
     @classmethod
     def of(cls, result: Any) -> "Frame":
         """The frame that `attach` or `data_array` gave to a result, if any."""
-        if hasattr(result, "coords"):
+        if hasattr(type(result), "coords"):
             coords = {str(name): coord.variable for name, coord in result.coords.items()}
             return cls.over(tuple(map(str, result.dims)), coords, result.encoding | result.attrs)
         return getattr(result, _ATTRIBUTE, cls())

@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from dataclasses import replace
 from typing import Any
 
 import zarr
@@ -9,9 +10,12 @@ import zarr
 from daskcluster.extras import require
 from daskcluster.storage.decoding import CF_ENCODING
 from daskcluster.storage.location import Location
+from daskcluster.storage.observations import observations, stored_column
 from daskcluster.storage.sources import UNNAMED, Source, Variable, describing_names
 from daskcluster.storage.zarr_arrays import ZarrArray
 
+CONVERTED, CONVERTED_FEATURES, CONVERTED_NAMES = "table", "features", "daskcluster_features"
+"""Of a store that `convert` wrote: its kind, its array, and the attribute with that array's column names."""
 _V2_DIMS = "_ARRAY_DIMENSIONS"
 
 
@@ -34,7 +38,11 @@ def from_location(location: Location, component: str | None) -> Source:
 
 def from_node(node: Any, component: str | None, location: Location | None = None) -> Source:
     label = str(location) if location else "the zarr store"
-    parent = None
+    parent, aside = None, {}
+    if _is_group(node) and _is_converted(node):
+        aside, component = observations(node, location), component or CONVERTED_FEATURES
+    elif _is_group(node) and node.attrs.get("encoding-type") == "anndata":
+        aside = observations(node, location)
     for name in filter(None, (component or "").split("/")):
         if not _is_group(node) or name not in node:
             inside = f"it has {', '.join(sorted(node))}" if _is_group(node) else "it is one array"
@@ -42,16 +50,26 @@ def from_node(node: Any, component: str | None, location: Location | None = None
         parent, node, location = node, node[name], location and location / name
     if _is_group(node):
         if str(node.attrs.get("encoding-type", "")).startswith(("csr", "csc")):
-            raise TypeError(f"{location or label} is a sparse matrix: give dense rows, such as obsm/X_pca")
+            raise TypeError(f'{location or label} is a sparse matrix: give dense rows, such as component="obsm/X_pca"')
+        if column := stored_column(node, location):
+            return Source(label, {UNNAMED: column})
         data, coords = _members(node, location)
-        return Source(label, data, _as_xarray(coords))
+        return Source(label, data, _as_xarray(coords), aside)
     variable, coords = _variable(node, location), {}
-    if variable.dims:
+    if CONVERTED_NAMES in variable.attrs:
+        names = variable.attrs[CONVERTED_NAMES]
+        variable = replace(variable, feature_axes=(node.ndim - 1,), feature_names=names and tuple(names))
+    elif variable.dims:
         if parent is None and location is not None:
             parent = open_node(location.parent)
         if _is_group(parent):
             _, coords = _members(parent, location and location.parent)
-    return Source(label, {UNNAMED: variable}, _as_xarray(coords))
+    return Source(label, {UNNAMED: variable}, _as_xarray(coords), aside)
+
+
+def _is_converted(group: Any) -> bool:
+    mark = group.attrs.get("daskcluster")
+    return isinstance(mark, dict) and mark.get("kind") == CONVERTED
 
 
 def _is_group(node: Any) -> bool:
