@@ -42,6 +42,11 @@ class Distance:
     def symmetric(self) -> bool:
         return self.norm != KL
 
+    @property
+    def is_reduced(self) -> bool:
+        """Whether the reduced norm of two embedded rows is their distance already."""
+        return self.from_reduced is _same and self.symmetric
+
     def check_input(self, standardize: bool, feature_names: Collection[str] | None) -> None:
         """Refuse what the input's metadata already shows to be wrong."""
         if standardize and self.name in ("jaccard", "kl", "hellinger", "haversine", "haversine_km"):
@@ -63,7 +68,7 @@ class Distance:
         if self.from_reduced is np.sqrt:
             return pairs.matrix(ROOTED, self.p, a, b)
         result = pairs.matrix(self.norm, self.p, a, b)
-        if self.from_reduced is not _same:
+        if not self.is_reduced:
             flat = result.reshape(-1)
             for start in range(0, len(flat), _PIECE):
                 flat[start : start + _PIECE] = self.from_reduced(flat[start : start + _PIECE])
