@@ -14,12 +14,12 @@ from daskcluster.engine.blocks import MISSING, NOISE, Reader
 from daskcluster.engine.rows import Rows
 from daskcluster.extras import require
 from daskcluster.plot.canvas import axes
-from daskcluster.storage.data import Data, open_data
+from daskcluster.storage.data import Data
 from daskcluster.storage.frame import Frame
-from daskcluster.storage.opening import open_labels
+from daskcluster.storage.opening import checked_labels, open_labels, open_source
 from daskcluster.summary import cluster_sizes
 
-__all__ = ["clusters"]
+__all__ = ["cluster_colors", "clusters"]
 
 _MAP_PIXELS = 800
 _NAMED = 18
@@ -66,24 +66,28 @@ def clusters(
     check("kind", kind, one_of("auto", "map", "points"))
     check("bins", bins, either(NONE, integer(1)))
     check("layer", layer, integer(0))
-    if isinstance(X, Data):
-        storage_options = storage_options or X.storage_options
-    field, frame = open_labels(labels, storage_options)
+    data = X if X is None or isinstance(X, Data) else Data(open_source(X, None, storage_options))
+    if data is not None:
+        storage_options = storage_options or data.storage_options
+        data = replace(data, skip_missing=True, storage_options=storage_options).reserving(labels)
+    if data is not None and data.has_column(labels):
+        field, frame = checked_labels(data.per_row(labels)), Frame()
+    else:
+        field, frame = open_labels(labels, storage_options)
     is_map = kind == "map" or (kind == "auto" and len(field.shape) > 1)
     if is_map and (len(field.shape) < 2 or extent is not None):
         raise ValueError(f"a map needs labels of two dimensions and takes no extent; these have shape {field.shape}")
     if layer >= (n_layers := math.prod(field.shape[:-2]) if is_map else 1):
         raise ValueError(f"layer is {layer}, but there are only {n_layers}, counted from 0")
-    if not is_map and X is None:
+    if not is_map and data is None:
         raise ValueError("points are drawn from the data that was clustered: give it as X (--data)")
     require("matplotlib", "plotting")
-    sizes = cluster_sizes(labels, storage_options=storage_options)
+    sizes = cluster_sizes(field, storage_options=storage_options)
     palette = _Palette(sizes)
     if is_map:
         ax = _draw_map(Rows(Reader({"labels": field})), frame, layer, bins or _MAP_PIXELS, palette, ax)
     else:
-        data = X if isinstance(X, Data) else open_data(X, storage_options=storage_options)
-        data = replace(data, skip_missing=True, storage_options=storage_options).reserving(labels)
+        assert data is not None
         ax = _draw_points(data, data.rows(labels=labels), bins, extent, palette, ax)
     shown = f"; layer {layer} of {n_layers:,}" if n_layers > 1 else ""
     ax.set_title(
@@ -92,6 +96,17 @@ def clusters(
     if legend:
         _add_legend(ax, sizes, palette)
     return ax
+
+
+def cluster_colors(labels: Any, *, storage_options: dict | None = None) -> dict[int, tuple[float, ...]]:
+    """The RGBA colour that `clusters` gives each cluster, for plots of your own to match.
+
+    >>> list(cluster_colors([1, 1, 0, -1]))
+    [0, 1]
+    """
+    sizes = cluster_sizes(labels, storage_options=storage_options)
+    found = [label for label in sizes if label >= 0]
+    return dict(zip(found, map(tuple, _Palette(sizes)(np.array(found, np.int64)).tolist()), strict=True))
 
 
 class _Palette:

@@ -107,7 +107,8 @@ def _flat(field: Field, region: Region) -> np.ndarray:
 
 def _coordinates(frame: Frame, shape: tuple[int, ...]) -> dict[str, Getter]:
     """Each dimension's coordinate, or for a map without them, the position along it."""
-    dims, getters = frame.names(len(shape)), {}
+    dims = frame.names(len(shape))
+    getters: dict[str, Getter] = {}
     for axis, dim in enumerate(dims):
         if dim in frame.coords:
             getters[dim] = partial(_coordinate, frame.coords[dim], dims)

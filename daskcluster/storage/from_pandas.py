@@ -91,7 +91,7 @@ def _values(series: Any, column: Column, first_row: int) -> np.ndarray:
         return values
     if series.dtype == column.dtype:
         return series.to_numpy()[:, None]
-    missing = {"f": {"na_value": np.nan}, "O": {"na_value": None}}.get(column.dtype.kind, {})
+    missing: Any = {"f": {"na_value": np.nan}, "O": {"na_value": None}}.get(column.dtype.kind, {})
     return series.to_numpy(column.dtype, **missing)[:, None]
 
 

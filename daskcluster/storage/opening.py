@@ -65,6 +65,8 @@ def _narrowed(source: Source, component: str | None) -> Source:
 
 def open_per_row(source: Any, storage_options: dict | None = None, frame: Frame | None = None) -> Field:
     """One value for each sample, of any type: an array of any kind, a path, or a written result's labels."""
+    if isinstance(source, Field):
+        return source
     return per_row_field(_lone_variable(open_source(source, storage_options=storage_options)), frame)
 
 
@@ -72,10 +74,15 @@ def open_labels(labels: Any, storage_options: dict | None = None) -> tuple[Field
     """Integer labels of a known shape, and where their samples are."""
     opened = open_source(labels, storage_options=storage_options)
     variable = _lone_variable(opened)
-    field = per_row_field(variable, None).with_bands(lambda band: band.sized())
+    frame = frame_of(opened, variable, ()) if variable.dims else Frame.of(labels)
+    return checked_labels(per_row_field(variable, None)), frame
+
+
+def checked_labels(field: Field) -> Field:
+    field = field.with_bands(lambda band: band.sized())
     if field.dtype.kind not in "biu" or not field.shape or 0 in field.shape:
         raise ValueError(f"labels must be an array of integers, not {field.dtype} of shape {field.shape}")
-    return field, frame_of(opened, variable, ()) if variable.dims else Frame.of(labels)
+    return field
 
 
 def _lone_variable(opened: Source) -> Variable:

@@ -109,10 +109,7 @@ def test_a_pandas_frame_gives_numpy():
         dc.open_data(FRAME[["a", "a"]])
 
 
-@pytest.mark.parametrize("on_cluster", [False, True])
-def test_a_dask_frame_gives_an_aligned_series(tmp_path, request, on_cluster):
-    if on_cluster:
-        request.getfixturevalue("client")
+def test_a_dask_frame_gives_an_aligned_series(tmp_path):
     made = dd.from_pandas(WIDE.assign(n=range(600)), npartitions=6)
     made.to_parquet(tmp_path / "t")
     for whole in (made, dd.read_parquet(tmp_path / "t")):
@@ -121,7 +118,9 @@ def test_a_dask_frame_gives_an_aligned_series(tmp_path, request, on_cluster):
         model = dc.KMeans(3, init=X[:3, :2]).fit(frame[["a", "b"]], sample_weight=frame.w)
         labels = dc.KMeans(3, init=X[:3, :2]).fit_predict(expected[["a", "b"]], sample_weight=expected.w)
         assert (model.labels_.name, model.labels_.dtype) == ("labels", np.int32)
-        pd.testing.assert_frame_equal(frame.assign(k=model.labels_).compute(), expected.assign(k=labels))
+        column = model.labels_ if frame.known_divisions else model.labels_.to_dask_array()
+        pd.testing.assert_frame_equal(frame.assign(k=column).compute(), expected.assign(k=labels))
+        assert_array_equal(model.labels_.compute().index, expected.index)
         assert_array_equal(model.transform(frame).compute().idxmin(axis=1), labels)
     dc.write_labels(model.labels_, tmp_path / "out.zarr")
     assert_array_equal(zarr.open_array(tmp_path / "out.zarr" / "labels"), labels)
@@ -211,6 +210,7 @@ def test_parquet_on_a_cluster(tmp_path, client):
     WIDE.to_parquet(tmp_path / "t.parquet", row_group_size=100)
     model = dc.KMeans(3, random_state=0).fit(dc.open_data(tmp_path / "t.parquet", columns=list("abcd")))
     assert_array_equal(model.labels_, dc.KMeans(3, random_state=0).fit_predict(X))
+    assert_array_equal(model.predict(dd.from_pandas(FRAME, npartitions=2)).compute(), model.labels_)
 
 
 def test_anndata(tmp_path):
