@@ -1,7 +1,6 @@
 """Choosing the number of clusters: every candidate is fitted on one sample, and judged in passes that all share."""
 
 import math
-import numbers
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -158,7 +157,7 @@ def choose_k(
 def _candidates(k: Any, criterion: str) -> list[int]:
     check("criterion", criterion, one_of(*CRITERIA))
     given = list(k) if isinstance(k, Iterable) else []
-    if not given or not all(isinstance(one, numbers.Integral) and one >= 1 for one in given):
+    if not given or not all(integer(1)[1](one) for one in given):
         raise ValueError(f"k must list integers of at least 1, such as range(2, 21), not {k!r}")
     ks = sorted({int(one) for one in given})
     if criterion == "inertia" and len(ks) < 3:
@@ -201,7 +200,8 @@ def _iterate(
 ) -> tuple[dict[int, np.ndarray], dict[int, Step]]:
     """Lloyd's iterations for every `k` at once: the last centres, and what a pass says of them."""
     visit = partial(_assign, DISTANCES["cosine" if spherical else "sqeuclidean"])
-    steps, moving = {}, centers
+    steps: dict[int, Step] = {}
+    moving = centers
     for _ in range(max_iter + 1):
         centers = centers | moving
         steps |= _share(rows, "assign", visit, _merge_steps, moving, pass_bytes(sum(moving), rows.n_features))

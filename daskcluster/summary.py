@@ -14,7 +14,7 @@ from daskcluster.extras import require
 from daskcluster.kernels.distances import DISTANCES, EARTH_RADIUS_KM
 from daskcluster.kernels.groups import Groups
 from daskcluster.kernels.labels import Counts, blanks, count_labels, encode, merge_counts
-from daskcluster.metrics.clusters import measure_groups, open_clustered
+from daskcluster.metrics.clusters import block_groups, measure_groups, open_clustered
 from daskcluster.storage.frame import Frame
 from daskcluster.storage.opening import open_per_row
 
@@ -85,9 +85,9 @@ def summarize(X: Any, labels: Any, *, sample_weight: Any = None, spherical: str 
     place, degrees = _coordinates(names, spherical), spherical != "radians"
     if place:
         embed = partial(_with_directions, place, degrees)
-        groups = measure_groups(rows, embed, ranges=True, memory=128 * rows.block_rows)
+        groups = measure_groups(rows, partial(block_groups, embed=embed, ranges=True), 128 * rows.block_rows)
     else:
-        groups = measure_groups(rows, ranges=True)
+        groups = measure_groups(rows, partial(block_groups, ranges=True))
     weights = np.where(groups.weights > 0, groups.weights, np.nan)[:, None]
     means, variances = np.where(weights > 0, groups.means, np.nan), groups.scatter / weights
     cells = np.stack([means, np.sqrt(variances), groups.minima, groups.maxima], axis=2)

@@ -31,8 +31,8 @@ def _as_clustered(result: str, shared: session.Options) -> tuple[Any, Any]:
     data, model = session.open_input(shared), None
     with suppress(ValueError, FileNotFoundError):
         model = dc.load(result, storage_options=shared["storage_options"])
-    if shared["columns"] is None and shared["component"] is None and hasattr(model, "feature_names_in_"):
-        data = data.matching(list(model.feature_names_in_))  # type: ignore[attr-defined]
+    if shared["columns"] is None and (names := list(getattr(model, "feature_names_in_", ()))):
+        data = data.matching(names)
     return replace(data, standardize=data.standardize or getattr(model, "mean_", None) is not None), model
 
 

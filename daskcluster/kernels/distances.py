@@ -43,9 +43,11 @@ class Distance:
         return self.norm != KL
 
     @property
-    def is_reduced(self) -> bool:
-        """Whether the reduced norm of two embedded rows is their distance already."""
-        return self.from_reduced is _same and self.symmetric
+    def tile_norm(self) -> int | None:
+        """The norm under which `pairs` gives the distance itself, with nothing left to convert, if there is one."""
+        if self.from_reduced is np.sqrt:
+            return ROOTED
+        return self.norm if self.from_reduced is _same and self.symmetric else None
 
     def check_input(self, standardize: bool, feature_names: Collection[str] | None) -> None:
         """Refuse what the input's metadata already shows to be wrong."""
@@ -65,13 +67,12 @@ class Distance:
             result = pairs.matrix(KL, self.p, a, _surprise(b))
             result -= _entropy(a)[:, None]
             return np.maximum(result, 0, out=result)
-        if self.from_reduced is np.sqrt:
-            return pairs.matrix(ROOTED, self.p, a, b)
+        if self.tile_norm is not None:
+            return pairs.matrix(self.tile_norm, self.p, a, b)
         result = pairs.matrix(self.norm, self.p, a, b)
-        if not self.is_reduced:
-            flat = result.reshape(-1)
-            for start in range(0, len(flat), _PIECE):
-                flat[start : start + _PIECE] = self.from_reduced(flat[start : start + _PIECE])
+        flat = result.reshape(-1)
+        for start in range(0, len(flat), _PIECE):
+            flat[start : start + _PIECE] = self.from_reduced(flat[start : start + _PIECE])
         if self.angular:
             result[zero_rows(a)] = result[:, zero_rows(b)] = 1
         return result

@@ -1,15 +1,11 @@
-"""A row's mean distance to each cluster: from every pair or, for squared distances, from the clusters' moments."""
-
-from typing import NamedTuple
+"""Silhouettes from every pair: each row's sum of distances to each cluster."""
 
 import numpy as np
 
 from daskcluster.kernels.distances import Distance
-from daskcluster.kernels.jit import inner
-from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, pack, rounding, score, squared_distance
-from daskcluster.kernels.norms import ROOTED, WIDTH
+from daskcluster.kernels.jit import inner, summing_inner
+from daskcluster.kernels.norms import WIDTH
 from daskcluster.kernels.pairs import ACROSS, DOWN, Work, fill, load_panels, load_rows, new_work
-from daskcluster.kernels.simd import LANES, load, splat, splat_bits, store, where_less
 from daskcluster.kernels.values import as_rows, frozen
 
 _STRIP = 256
@@ -20,15 +16,14 @@ def cluster_sums(
 ) -> np.ndarray:
     """The `(k, queries)` weighted sums of distances to each cluster's rows. Both sets of rows are embedded."""
     sums, weights, codes = np.zeros((k, len(queries))), frozen(weights), frozen(codes)
-    if distance.from_reduced is np.sqrt or distance.is_reduced:
-        norm = distance.norm if distance.is_reduced else ROOTED
-        work = new_work(norm, distance.p, values.shape[1], min(len(queries), _STRIP))
+    if distance.tile_norm is not None:
+        work = new_work(distance.tile_norm, distance.p, values.shape[1], min(len(queries), _STRIP))
         _sum_norms(as_rows(queries), as_rows(values), weights, codes, work, sums)
         return sums
     for offset in range(0, len(queries), _STRIP):
         for start in range(0, len(values), 2 * _STRIP):
             tile = distance.between(values[start : start + 2 * _STRIP], queries[offset : offset + _STRIP])
-            _add_tile(tile, *tile.shape, weights[start:], codes[start:], sums, offset)
+            _add_tile(tile, len(tile), tile.shape[1], weights[start:], codes[start:], sums, offset)
     return sums
 
 
@@ -56,6 +51,57 @@ def _sum_norms(
                 _add_tile(work.tile, down, across, weights[start:], codes[start:], sums, offset + first)
 
 
+def triangle_sums(
+    part: int, parts: int, distance: Distance, values: np.ndarray, weights: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """One of `parts` arrays that add up to the `cluster_sums` of rows with themselves, each pair measured once.
+
+    The rows are sorted by their codes, and the distance has a `tile_norm`.
+    """
+    sums, work = (
+        np.zeros((codes[-1] + 1, len(values))),
+        new_work(distance.tile_norm, distance.p, values.shape[1], _STRIP),
+    )
+    _sum_triangle(part, parts, as_rows(values), frozen(weights), frozen(codes), work, sums)
+    return sums
+
+
+@inner
+def _sum_triangle(
+    part: int, parts: int, values: np.ndarray, weights: np.ndarray, codes: np.ndarray, work: Work, sums: np.ndarray
+) -> None:
+    strip = len(work.panels) * WIDTH
+    for offset in range(part * strip, len(values), parts * strip):
+        count = load_panels(values, offset, work)
+        for start in range(offset, len(values), DOWN):
+            down = load_rows(values, start, work)
+            for first in range(0, count, ACROSS):
+                across, place = min(ACROSS, count - first), offset + first
+                fill(work, down, first, across)
+                _add_tile(work.tile, down, across, weights[start:], codes[start:], sums, place)
+                if start >= offset + strip:  # within the strip, both orders of a pair are measured
+                    _add_mirror(work.tile, down, weights[place:], codes[place:], sums, start)
+
+
+@summing_inner
+def _add_mirror(
+    tile: np.ndarray, down: int, weights: np.ndarray, codes: np.ndarray, sums: np.ndarray, start: int
+) -> None:
+    """Add a tile of full width the other way round, one run of equal codes at a time."""
+    low = 0
+    while low < ACROSS:
+        high = ACROSS
+        while codes[high - 1] != codes[low]:
+            high -= 1
+        shares = weights[low:high]
+        for row in range(down):
+            run, total = tile[row, low:high], 0.0
+            for place in range(len(run)):
+                total += shares[place] * run[place]
+            sums[codes[low], start + row] += total
+        low = high
+
+
 def from_sums(sums: np.ndarray, totals: np.ndarray, codes: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
     """The silhouettes of rows with these `codes` and `weights`, in clusters whose weights are `totals`."""
     own, others = (codes, np.arange(len(codes))), totals[codes] - weights
@@ -63,87 +109,6 @@ def from_sums(sums: np.ndarray, totals: np.ndarray, codes: np.ndarray, weights: 
     within = sums[own] / np.where(alone, 1, others)
     means = sums / totals[:, None]
     means[own] = np.inf
-    return np.where(alone, 0, _silhouettes(within, means.min(axis=0)))
-
-
-def _silhouettes(within: np.ndarray, between: np.ndarray) -> np.ndarray:
+    between = means.min(axis=0)
     larger = np.maximum(within, between)
-    return (between - within) / np.where(larger > 0, larger, 1)
-
-
-class Clouds(NamedTuple):
-    """Clusters to which a row's mean squared distance is that to the mean, plus the cluster's spread."""
-
-    centers: Centers  # whose `norms` include the spreads
-    spreads: np.ndarray
-    counts: np.ndarray
-
-
-def clouds_of(means: np.ndarray, spreads: np.ndarray, counts: np.ndarray) -> Clouds:
-    centers = pack(means)
-    with np.errstate(over="ignore"):
-        centers.norms[: len(means)] += spreads * centers.scale * centers.scale
-    return Clouds(centers, spreads, counts)
-
-
-def from_clouds(values: np.ndarray, codes: np.ndarray, clouds: Clouds) -> np.ndarray:
-    """Silhouettes under the squared Euclidean norm. Float32 scores pick the next cluster, and float64 measures it."""
-    values, result = as_rows(values), np.empty(len(values))
-    _score_clouds(values, frozen(codes), clouds, new_tile(values, clouds.centers), result)
-    return result
-
-
-@inner
-def _score_clouds(values: np.ndarray, codes: np.ndarray, clouds: Clouds, tile: Tile, result: np.ndarray) -> None:
-    for start in range(0, len(values), TILE):
-        count = min(TILE, len(values) - start)
-        for slot in range(count):
-            tile.rows[slot] = start + slot
-        score(values, count, clouds.centers, tile)
-        for slot in range(count):
-            tile.scores[slot // LANES, codes[start + slot], slot % LANES] = np.inf
-        _two_least(count, len(clouds.counts), tile)
-        for slot in range(count):
-            row, own = start + slot, np.int64(codes[start + slot])
-            size = clouds.counts[own]
-            within = _mean_square(values, row, clouds, own) * size / max(size - 1, 1)
-            between = _to_next_cloud(values, slot, own, clouds, tile)
-            larger = max(within, between)
-            result[row] = (between - within) / larger if size > 1 and larger > 0 else 0.0
-
-
-@inner
-def _mean_square(values: np.ndarray, row: int, clouds: Clouds, cluster: int) -> float:
-    return squared_distance(values, row, clouds.centers.exact, cluster) + clouds.spreads[cluster]
-
-
-@inner
-def _two_least(count: int, k: int, tile: Tile) -> None:
-    """Put each row's least score in `upper`, its cluster in `labels`, and the next score in `lower`."""
-    for panel in range((count + LANES - 1) // LANES):
-        best, second, label = splat(np.inf), splat(np.inf), splat(0)
-        for cluster in range(k):
-            scored = load(tile.scores, (panel * tile.scores.shape[1] + cluster) * LANES)
-            loser = where_less(scored, best, best, scored)
-            second = where_less(loser, second, loser, second)
-            label = where_less(scored, best, splat_bits(cluster), label)
-            best = where_less(scored, best, scored, best)
-        store(tile.labels, panel * LANES, label)
-        store(tile.upper, panel * LANES, best)
-        store(tile.lower, panel * LANES, second)
-
-
-@inner
-def _to_next_cloud(values: np.ndarray, slot: int, own: int, clouds: Clouds, tile: Tile) -> float:
-    """Every cluster that scores within twice the rounding bound of the best is measured."""
-    row, norm, best = tile.rows[slot], np.float64(tile.norms[slot]), np.float64(tile.upper[slot])
-    error = rounding(values.shape[1])
-    trusted = norm < 1e30 and abs(best) < 1e30 and error < 0.1
-    cut = best + 3 * error * (5 * norm + abs(best)) + 1e-30 if trusted else np.inf
-    if tile.lower[slot] > cut:
-        return _mean_square(values, row, clouds, np.int64(tile.labels[slot]))
-    least = np.inf
-    for cluster in range(len(clouds.counts)):
-        if cluster != own and not tile.scores[slot // LANES, cluster, slot % LANES] > cut:
-            least = min(least, _mean_square(values, row, clouds, cluster))
-    return least
+    return np.where(alone, 0, (between - within) / np.where(larger > 0, larger, 1))

@@ -48,13 +48,13 @@ def codes_of(labels: np.ndarray, distinct: np.ndarray) -> np.ndarray:
     return np.searchsorted(distinct, labels).astype(np.int32)
 
 
-def measure_groups(rows: Rows, embed: Embedding = as_rows, *, ranges: bool = False, memory: int = 0) -> Groups:
-    """One pass. Memory grows with the clusters."""
-    return rows.reduce("cluster-moments", _groups, partial(_merge, rows.budget), embed, ranges, memory=memory)
-
-
-def _groups(block: Block, embed: Embedding, ranges: bool) -> Groups:
+def block_groups(block: Block, embed: Embedding = as_rows, ranges: bool = False) -> Groups:
     return groups_of(as_rows(embed(block.values)), block.weights, labels_of(block), ranges)
+
+
+def measure_groups(rows: Rows, measure: Callable[[Block], Groups] = block_groups, memory: int = 0) -> Groups:
+    """One pass. Memory grows with the clusters."""
+    return rows.reduce("cluster-moments", measure, partial(_merge, rows.budget), memory=memory)
 
 
 def _merge(budget: Budget, a: Groups, b: Groups) -> Groups:

@@ -1,5 +1,6 @@
 """Scores that compare the spread within clusters with the gaps between their means."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
         groups = measure_groups(rows)
         require_clusters(groups.counts)
         memory = 3 * groups.means.nbytes + 32 * len(groups.means)
-        sums = rows.reduce("cluster-radii", _radii, np.add, groups.labels, groups.means, memory=memory)
+        sums = rows.reduce("cluster-radii", _radii, operator.add, groups.labels, groups.means, memory=memory)
     return mean_likeness(groups.means, sums / groups.counts)
 
 

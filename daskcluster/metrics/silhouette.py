@@ -14,13 +14,16 @@ from daskcluster.base import NONE, check, draws_from, either, integer, real
 from daskcluster.engine.blocks import LABELS, Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, join, pick, require_room, top_rows
-from daskcluster.kernels.distances import MINKOWSKI, SYMMETRIC, Distance, distance_named, zero_rows
+from daskcluster.kernels.clouds import Clouds, clouds_of, from_clouds, measure_clouds
+from daskcluster.kernels.distances import MINKOWSKI, SYMMETRIC, Distance, distance_named
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.groups import Groups
 from daskcluster.kernels.labels import Counts, count_labels, encode, merge_counts
 from daskcluster.kernels.nearest import tile_bytes
-from daskcluster.kernels.silhouette import Clouds, clouds_of, cluster_sums, from_clouds, from_sums
+from daskcluster.kernels.silhouette import cluster_sums, from_sums, triangle_sums
 from daskcluster.kernels.values import as_rows
 from daskcluster.metrics.clusters import (
+    Embedding,
     codes_of,
     labels_of,
     look_up,
@@ -189,8 +192,9 @@ def _opened(
 
 def pair_seconds(distance: Distance, n_features: int) -> float:
     """About what one core takes to measure a pair of rows."""
-    direct = distance.is_reduced or distance.from_reduced is np.sqrt
-    return 1e-9 * ((0.5 if direct else 8) + n_features * (2 if distance.norm == MINKOWSKI else 0.07))
+    return 1e-9 * (
+        (8 if distance.tile_norm is None else 0.5) + n_features * (2 if distance.norm == MINKOWSKI else 0.07)
+    )
 
 
 def _refuse_if_slow(rows: Rows, distance: Distance, scored: int, max_hours: float) -> None:
@@ -222,21 +226,19 @@ def _block_scorer(rows: Rows, distance: Distance | None) -> tuple[Scorer, int]:
         codes = encode(labels)[1]
         require_clusters(counts := np.bincount(codes))
         return partial(_from_matrix, indices, codes, counts), 16 * len(counts) * rows.block_rows
-    groups = measure_groups(rows, distance.embed)
+    embed = as_rows if distance.name == "cosine" else distance.embed  # the kernels scale rows as they go
+    groups = measure_groups(rows, partial(_measure, embed, distance.angular))
     require_clusters(groups.counts)
-    scatter = groups.scatter.sum(axis=1)
-    if distance.angular:  # a zero row is 2 from a unit row on this scale, where the norm says 1
-        scatter += np.rint(groups.counts * (1 - np.square(groups.means).sum(axis=1)) - scatter)
-    clouds = clouds_of(groups.means, scatter / groups.counts, groups.counts)
-    return partial(_from_moments, distance, groups.labels, clouds), tile_bytes(*groups.means.shape)
+    clouds = clouds_of(groups, distance.angular)
+    return partial(_from_moments, embed, groups.labels, clouds), 3 * tile_bytes(*groups.means.shape)
 
 
-def _from_moments(distance: Distance, distinct: np.ndarray, clouds: Clouds, block: Block | Sample) -> np.ndarray:
-    values = distance.embed(block.values)
-    scores = from_clouds(values, codes_of(block.extras[LABELS], distinct), clouds)
-    if distance.angular:
-        scores[zero_rows(values)] = 0
-    return scores
+def _measure(embed: Embedding, unit: bool, block: Block) -> Groups:
+    return measure_clouds(embed(block.values), labels_of(block), unit)
+
+
+def _from_moments(embed: Embedding, distinct: np.ndarray, clouds: Clouds, block: Block | Sample) -> np.ndarray:
+    return from_clouds(embed(block.values), codes_of(block.extras[LABELS], distinct), clouds)
 
 
 def _indexed_labels(block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -278,7 +280,7 @@ def _score_pairs(
         if len(batch):
             arguments = (distance, as_rows(distance.embed(batch.values)), sizes.labels)
             memory = len(batch) * (24 * len(sizes.labels) + row_bytes)
-            sums = rows.reduce("sum-distances", _block_sums, np.add, *arguments, memory=memory)
+            sums = rows.reduce("sum-distances", _block_sums, operator.add, *arguments, memory=memory)
             yield batch.indices, from_sums(sums, sizes.counts, codes_of(batch.extras[LABELS], sizes.labels), 1)
 
 
@@ -303,12 +305,27 @@ def silhouettes_among(
     rows: Rows, distance: Distance, whole: Sample, codes: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
     """Of the rows at `places` in `whole`, on the scheduler of `rows`. The `codes` leave no cluster empty."""
-    totals = np.bincount(codes, whole.weights)
+    totals, values = np.bincount(codes, whole.weights), as_rows(distance.embed(whole.values))
+    # Measuring each pair once halves the work, where a task has room for every row's sums and clusters are not tiny.
+    roomy = 8 * len(totals) * len(whole) <= min(_BATCH_BYTES, rows.budget.per_task // 8)
+    if roomy and distance.tile_norm is not None and 2 * len(places) > len(whole) > 16 * len(totals):
+        order = np.argsort(codes, kind="stable")
+        scores = _by_triangle(rows, distance, values[order], whole.weights[order], codes[order], totals)
+        return scores[np.argsort(order)[places]]
     step = min(_batch_size(rows, len(totals)), _TASK_QUERIES)
     batches = [places[start : start + step] for start in range(0, len(places), step)]
-    arguments = (distance, as_rows(distance.embed(whole.values)), whole.weights, codes, totals)
+    arguments = (distance, values, whole.weights, codes, totals)
     memory = step * (16 * len(totals) + 8 * rows.n_features)
     return np.concatenate(rows.scheduler.each("silhouette", _score_batch, batches, *arguments, memory=memory))
+
+
+def _by_triangle(
+    rows: Rows, distance: Distance, values: np.ndarray, weights: np.ndarray, codes: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    parts, memory = min(2 * rows.budget.slots, -(-len(values) // _TASK_QUERIES)), 32 * len(totals) * len(values)
+    arguments = (parts, distance, values, weights, codes)
+    sums = rows.scheduler.each("silhouette", triangle_sums, range(parts), *arguments, memory=memory, combine=np.add)
+    return from_sums(sums, totals, codes, weights)
 
 
 def _score_batch(
