@@ -186,7 +186,7 @@ def _draw_points(data: Data, rows: Rows, bins: int | None, extent: Any, palette:
         dense = np.quantile(pixels.counts[pixels.counts > 0], 0.75)
         image[..., 3] *= 0.45 + 0.55 * np.minimum(np.log1p(pixels.counts) / np.log1p(dense), 1)
     ax = axes(ax)
-    ax.imshow(image, extent=box.ravel(), origin="lower", interpolation="nearest", aspect=1 if to_scale else "auto")
+    ax.imshow(image, extent=box.ravel(), origin="lower", interpolation="antialiased", aspect=1 if to_scale else "auto")
     _name_axes(ax, *names)
     return ax
 

@@ -55,7 +55,11 @@ class CsvTable:
         if not exists:
             raise FileNotFoundError(f"there is no file at {location}")
         self.label, self._location, self._dialect, self._limit = str(location), location, dialect, memory_limit
-        self._delimiter, self._n_cells = self._sniff()
+        # One short line hides the delimiter unless lines are padded. But with padding, any character that a row has
+        # many of can pass for it, so that comes second.
+        self._delimiter, self._n_cells = self._sniff(padded=dialect.delimiter is not None)
+        if self._n_cells == 1:
+            self._delimiter, self._n_cells = self._sniff(padded=True)
         self._above, self.titles, self.names, self.unnamed = self._head()
         self.blank_rows = 0
 
@@ -71,7 +75,7 @@ class CsvTable:
         except (duckdb.Error, OSError) as error:
             reason = re.split(r"Possible (?:fixes|Solution)|The search space", str(error))[0].strip()
             with self._location.accessing("read"):
-                raise ValueError(f"{reason} (see --delimiter, --skip-rows and --encoding)") from None
+                raise ValueError(f"{reason} (are its line ends mixed? See also --delimiter and --encoding)") from None
 
     def _call(self, duck: Any, function: str, **options: Any) -> str:
         """Only the options' names are in the SQL. Their values, and the path, are bound."""
@@ -82,13 +86,11 @@ class CsvTable:
         named = ", ".join(f"{key} = getvariable('csv_{key}')" for key in options)
         return f"{function}(getvariable('csv_path'), {named})"
 
-    def _sniff(self) -> tuple[str, int]:
+    def _sniff(self, padded: bool) -> tuple[str, int]:
         """The delimiter and the table's width. Which rows to skip is not left to DuckDB, which may skip data."""
-        given = {"skip": self._dialect.skip_rows, "delim": self._dialect.delimiter}
+        options = {"skip": self._dialect.skip_rows, "delim": self._dialect.delimiter, "sample_size": _SNIFFED_ROWS}
         with self._connection() as duck:
-            # With padding, any character that one row has many of would pass for the delimiter.
-            options = {"null_padding": given["delim"] is not None, "all_varchar": True, "sample_size": _SNIFFED_ROWS}
-            call = self._call(duck, "sniff_csv", **given, **options)
+            call = self._call(duck, "sniff_csv", null_padding=padded, all_varchar=True, **options)
             return duck.sql(f"select Delimiter, len(Columns) from {call}").fetchall()[0]
 
     def _lines(self) -> Iterator[Any]:
@@ -105,11 +107,6 @@ class CsvTable:
         filled = [[cell for cell in row if cell] for row in rows]
         if not any(filled):
             raise ValueError(f"{self.label} has no rows")
-        if self._n_cells == 1 and self._dialect.delimiter is None and self._seem_uneven(filled):
-            raise ValueError(
-                f"the rows of {self.label} do not all have the same number of cells: give --delimiter (delimiter=), "
-                "and the first such row will be named"
-            )
         top = next((n for n, cells in enumerate(filled) if cells and not self._is_title(rows[n])), None)
         if top is None:
             top = next(n for n, cells in enumerate(filled) if cells)
@@ -120,11 +117,6 @@ class CsvTable:
         names = [cell or made for cell, made in zip(first, made_up, strict=True)]
         check_distinct(names, self.label)
         return top + 1, titles, names, [name for name, cell in zip(names, first, strict=True) if not cell]
-
-    @staticmethod
-    def _seem_uneven(rows: list[list[str]]) -> bool:
-        """DuckDB takes each line for one cell when no delimiter cuts the lines alike."""
-        return any(re.search("[,;\t]", cell) and not _NUMBER.fullmatch(cell) for row in rows[:3] for cell in row)
 
     def _first_rows(self) -> list[dict]:
         return next((batch[:64].to_pylist() for batch in self._lines()), [])

@@ -31,7 +31,7 @@ from daskcluster.storage.sources import Source, Variable
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # A batch stays in the processor's cache while its columns are turned into rows.
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**19
 _PAGE_BYTES = 2**16
 _REQUEST_BYTES = 2**21
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"

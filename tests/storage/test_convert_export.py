@@ -50,6 +50,7 @@ def lines(path):
         (CLEAN.replace(",", "\t"), {}),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
         ("\n" + CLEAN.replace("\n", "\n\n") + ",,,\n", {}),
+        (CLEAN.replace("\n8", "\n  \n8"), {}),
         ("Survey, of 2024\n\n" + CLEAN, {}),
         ("Survey,,,\n,,,\n" + CLEAN, {}),
         ("a,b,c,d\n" + CLEAN, {"skip_rows": 1}),
@@ -89,8 +90,7 @@ def test_a_first_row_of_numbers(convert):
         (CLEAN, {}, r"'land' .* 'a b' in data row 2, .*--columns.*--keep"),
         ("x;y\n1;2\n3;4,5\n", {}, r"'y' .* '4,5' in data row 2, .*--decimal ,"),
         ("x;y\n1.234;2,5\n", {"decimal": ","}, "'1.234' .* thousands"),
-        ("x,y,z\n1,2,3\n4,5\n6,7,8\n", {}, "same number of cells: give --delimiter"),
-        ("x,y,z\n1,2,3\n4,5\n6,7,8\n", {"delimiter": ","}, "row 2 .* has 2 cells"),
+        ("x,y,z\n1,2,3\n4,5\n6,7,8\n", {}, "row 2 .* has 2 cells"),
         ("x,y\n" + "1,2\n" * 30_000 + "1,2,3\n", {}, "row 30,001 .* has 3 cells"),
         ("x,y\n1,2\n3,4\n5,6,7\n8,9,10\n11,12,13\n", {}, "names or data"),
         ("0,1\n3,4\n", {}, "--header or --no-header"),
@@ -100,7 +100,7 @@ def test_a_first_row_of_numbers(convert):
         ("x,y\n1,1e9\n", {"dtype": "float16"}, "too large for float16"),
         (CLEAN, {"columns": ["x); drop table t; --"]}, "no column"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_what_cannot_be_read_rightly_is_named(convert, tmp_path, text, options, message):
     with pytest.raises(ValueError, match=message):
