@@ -18,7 +18,7 @@ def faults_workers():
     with tempfile.TemporaryDirectory() as folder, FaultyCluster(folder) as cluster:
         for case in CASES:
             job = Job(case, folder, max(scaled(40_000), 800))
-            expected = on_threads(job)
+            expected, _ = on_threads(job)
             runs = {"no fault": cluster.run(job)}
             tasks = cluster.finished
             for name, share in MOMENTS.items():

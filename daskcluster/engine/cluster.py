@@ -52,7 +52,7 @@ def _check_version(who: str, answer: Any) -> None:
 
 
 def objections(client: Any, question: Callable[..., str | None], *args: Any) -> dict[str, str]:
-    """By address, what `question(*args)` returns on each worker where it returns anything. Workers may die meanwhile."""
+    """By address, the text that `question(*args)` returns on any worker. One that dies meanwhile has no say."""
     check_cluster(client)
     answers = client.run(question, *args, on_error="return")
     return {address: answer for address, answer in answers.items() if isinstance(answer, str)}

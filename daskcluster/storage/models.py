@@ -50,7 +50,7 @@ def read_model(location: Location) -> dict[str, Any]:
     if group is None:
         raise FileNotFoundError(f"there is no model at {location}")
     fields = read_mark(group, location)
-    if fields is None:
+    if fields is None or fields["kind"] == "table":
         raise ValueError(f"{location} is not a daskcluster model or result, or was never finished")
     if fields["kind"] == "result":
         if "model" not in group:

@@ -85,7 +85,7 @@ def _try_writing(probe: Location) -> str | None:
     return None
 
 
-def _check_replaceable(location: Location, overwrite: bool) -> None:
+def _check_replaceable(location: Location, overwrite: bool, kind: str = "result") -> None:
     # fsspec expands patterns when it removes objects, which could reach others than ours.
     if not location.is_local and (set("*?[") & set(location.url) or location.parent.is_local):
         raise ValueError(f"{location} cannot be an output: it needs a name inside a bucket, without *, ? or [")
@@ -96,16 +96,19 @@ def _check_replaceable(location: Location, overwrite: bool) -> None:
         if not files.exists(name) or (is_folder and not files.ls(name)):
             return
         unfinished = is_folder and files.exists(f"{name}/{_UNFINISHED}")
-    if not unfinished and not (is_folder and read_mark(open_node(location), location)):
-        raise FileExistsError(f"{location} exists and is not a daskcluster result, so it will not be replaced")
+    found = read_mark(open_node(location), location) if is_folder else None
+    # A converted table is somebody's data: a result never replaces one, nor it a result.
+    replaceable = (found.get("kind") == "table") == (kind == "table") if found else unfinished
+    if not replaceable:
+        raise FileExistsError(f"{location} exists and is not a daskcluster {kind}, so it will not be replaced")
     if not overwrite:
         raise FileExistsError(f"{location} exists: to replace it, give overwrite=True or --overwrite")
 
 
 @contextlib.contextmanager
-def publishing(location: Location, overwrite: bool) -> Iterator[tuple[Any, Location]]:
+def publishing(location: Location, overwrite: bool, kind: str = "result") -> Iterator[tuple[Any, Location]]:
     """Yield a new group and its temporary place. The caller's last act is to `mark` it."""
-    _check_replaceable(location, overwrite)
+    _check_replaceable(location, overwrite, kind)
     draft = _beside(location, "partial")
     try:
         with warnings.catch_warnings():
@@ -113,7 +116,7 @@ def publishing(location: Location, overwrite: bool) -> Iterator[tuple[Any, Locat
             warnings.filterwarnings("ignore", module="zarr")
             yield zarr.create_group(draft.store(read_only=False), zarr_format=3), draft
             zarr.consolidate_metadata(draft.store(read_only=False))
-        _check_replaceable(location, overwrite)
+        _check_replaceable(location, overwrite, kind)
         if location.is_local:
             _swap(draft, location)
             return

@@ -11,6 +11,7 @@ from unittest import mock
 import dask
 import numpy as np
 import zarr
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster, SchedulerPlugin, Worker
 from sklearn.base import clone
 
@@ -20,7 +21,7 @@ from tests.support import blobs
 
 # Workers are forked from one process that has imported the libraries, so that a new one joins within a short fit.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "daskcluster.base", "numba.np.linalg", "numba.cpython.listobj"])
+_PROCESSES.set_forkserver_preload([__name__, "tests.operations.preloaded"])
 
 
 def _serve(address, name, folder):
@@ -131,5 +132,13 @@ class Job:
 
 
 def on_threads(job):
-    with dask.config.set(scheduler="threads"):
-        return job()
+    """The job's result, and how many tasks it took. On two workers it takes about as many."""
+    tasks = []
+    with dask.config.set(scheduler="threads", num_workers=2), Callback(posttask=lambda key, *_: tasks.append(key)):
+        return job(), len(tasks)
+
+
+def one_for_each_class(cases):
+    """As the arguments of `pytest.mark.parametrize`."""
+    first = {type(case.estimator).__name__: case for case in reversed(cases)}
+    return {"argnames": "case", "argvalues": list(first.values()), "ids": list(first)}

@@ -100,6 +100,13 @@ def test_a_damaged_chunk(case, write, out, tmp_path):
     assert contents(tmp_path).items() - {("scratch", False)} == before.items()
 
 
+@pytest.mark.parametrize("text", ['{"zarr_f', '{"zarr_format": 3, "node_type": "array"}'])
+def test_damaged_metadata_names_its_store(text, write, tmp_path, capsys):
+    path = write(X)
+    Path(path, "zarr.json").write_text(text)
+    assert path in refusal(capsys, "kmeans", path, "-k", 3, "--out", tmp_path / "out")
+
+
 def test_a_task_that_outlives_a_failed_write_leaves_no_draft(tmp_path, monkeypatch):
     writing_began, failed, ended = threading.Event(), threading.Event(), threading.Event()
     store, write = LocalStore.set, writing._write

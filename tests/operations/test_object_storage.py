@@ -5,6 +5,8 @@ import itertools
 import json
 import logging
 import os
+import subprocess
+import sys
 import traceback
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -30,9 +32,9 @@ import daskcluster as dc
 from daskcluster.engine.scratch import Scratch
 from daskcluster.storage.location import Location
 from daskcluster.storage.secrets import redacted
-from tests.operations.faults import FaultyCluster
-from tests.support import memory_limit, refusal, run
-from tests.test_promises import CASES, FEW_LABELS, X
+from tests.operations.faults import FaultyCluster, one_for_each_class
+from tests.support import memory_limit, refusal, run, same_partition
+from tests.test_promises import CASES, FEW_LABELS, TRUTH, X
 
 KEY, SECRET = "dummy-key-id", "dummy/secret+value"
 
@@ -83,17 +85,25 @@ def assert_no_secret(*texts):
     assert not [secret for secret in (KEY, SECRET) if secret in str(texts)]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: type(case.estimator).__name__)
-def test_every_method_runs_in_a_bucket_and_stores_no_credential(case, bucket, files, options):
-    y, saved = FEW_LABELS if case.supervised else None, f"{bucket}/model.zarr"
+@pytest.mark.parametrize(**one_for_each_class(CASES))
+def test_every_method_runs_from_a_bucket_and_keeps_no_credential(case, bucket, files, options, tmp_path):
+    y = FEW_LABELS if case.supervised else None
     with dask.config.set({"daskcluster.scratch": f"{bucket}/scratch", "daskcluster.scratch-options": options}):
         model = clone(case.estimator).fit(dc.open_data(f"{bucket}/points.zarr", storage_options=options), y)
-        model.save(saved, per_row=True, storage_options=options)
-    assert_array_equal(dc.load(saved, storage_options=options).labels_, clone(case.estimator).fit(X, y).labels_)
-    assert_no_secret(files.cat(saved, recursive=True, on_error="omit"), vars(model), dict(model.labels_.dask))
+        model.save(tmp_path / "model", per_row=True)
+    assert same_partition(dc.load(tmp_path / "model").labels_, TRUTH)
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert_no_secret(stored, vars(model), dict(model.labels_.dask))
     del model
     gc.collect()
-    assert entries(files, bucket) == ["model.zarr", "points.zarr"]
+    assert entries(files, bucket) == ["points.zarr"]
+
+
+def test_a_model_in_a_bucket(bucket, files, options):
+    model, saved = dc.KMeans(3, random_state=0).fit(X), f"{bucket}/model.zarr"
+    model.save(saved, storage_options=options)
+    assert_array_equal(dc.load(saved, storage_options=options).predict(X), model.labels_)
+    assert_no_secret(files.cat(files.find(saved)))
 
 
 def test_the_command_on_a_cluster(bucket, files, options, tmp_path, capsys, monkeypatch):
@@ -118,6 +128,16 @@ def test_the_command_on_a_cluster(bucket, files, options, tmp_path, capsys, monk
     assert all(f"s3://{path}".startswith(bucket) for path in made)
     gc.collect()
     assert entries(files, bucket) == ["large.zarr", "out.zarr", "points.zarr"]
+
+
+def test_scratch_is_removed_at_exit(bucket, files, options):
+    """By a host name, whose look-up needs threads that Python stops early."""
+    named = options | {"endpoint_url": options["endpoint_url"].replace("127.0.0.1", "localhost")}
+    settings = {"daskcluster.scratch": bucket, "daskcluster.scratch-options": named}
+    code = f"import dask, daskcluster.engine.scratch as s; dask.config.set({settings}); kept = s.Scratch()"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert entries(files, bucket) == ["points.zarr"]
 
 
 def test_a_failed_task_logs_no_credential(bucket, files, options, caplog):

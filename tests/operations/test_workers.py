@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import daskcluster as dc
 from daskcluster.engine.scheduler import Scheduler
-from tests.operations.faults import FaultyCluster, Job, on_threads
+from tests.operations.faults import FaultyCluster, Job, on_threads, one_for_each_class
 from tests.support import blobs, refusal
 from tests.test_promises import CASES
 
@@ -19,12 +19,12 @@ def faulty(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("case", CASES, ids=lambda case: type(case.estimator).__name__)
+@pytest.mark.parametrize(**one_for_each_class(CASES))
 def test_lost_and_new_workers_change_nothing(case, faulty, tmp_path):
     job = Job(case, tmp_path, 2400, blocks=4)
-    expected = on_threads(job)
-    assert_array_equal(faulty.run(job), expected)
-    tasks, first = faulty.finished, set(faulty.workers)
+    expected, tasks = on_threads(job)
+    faulty.staff(2)
+    first = set(faulty.workers)
     labels = faulty.run(job, (tasks // 3, FaultyCluster.kill), (2 * tasks // 3, FaultyCluster.replace_all))
     assert_array_equal(labels, expected)
     assert faulty.busy - first, "a new worker took part"

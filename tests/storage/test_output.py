@@ -1,4 +1,5 @@
 import dask.array as da
+import numpy as np
 import pytest
 import xarray as xr
 import zarr
@@ -80,3 +81,16 @@ def test_load_refuses_what_it_cannot_trust(tmp_path, write):
     (tmp_path / "m" / "state._centers" / "c" / "0" / "0").unlink()
     with pytest.raises(OSError, match="lost a chunk"):
         dc.load(tmp_path / "m")
+
+
+def test_a_converted_table_and_a_result_never_replace_each_other(tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    dc.convert(tmp_path / "rows.npy", tmp_path / "table")
+    dc.convert(tmp_path / "rows.npy", tmp_path / "table", overwrite=True)
+    dc.write_labels([0, 1], tmp_path / "result")
+    with pytest.raises(FileExistsError, match="not a daskcluster result"):
+        dc.write_labels([0, 1], tmp_path / "table", overwrite=True)
+    with pytest.raises(FileExistsError, match="not a daskcluster table"):
+        dc.convert(tmp_path / "rows.npy", tmp_path / "result", overwrite=True)
+    with pytest.raises(ValueError, match="not a daskcluster model"):
+        dc.load(tmp_path / "table")
