@@ -84,7 +84,7 @@ def choose_k(
     """Run k-means for each number of clusters in `k`, score them, and recommend one.
 
     Two passes draw a sample that has rare, remote rows too, and every `k` is fitted on it. Then each pass is an exact
-    iteration for every `k` that still gains from one, and a last pass scores them all: usually five to seven passes,
+    iteration for every `k` that still gains from one, and a last pass scores them all: usually four to seven passes,
     however many `k` there are. The inertia, Calinski-Harabasz and Davies-Bouldin are exact for the centres found.
     The silhouette is an estimate. Memory holds the sample and all the centres.
 
@@ -122,7 +122,7 @@ def choose_k(
         raise ValueError('criterion="bic" fits Gaussian mixtures, which have no cosine metric')
     data = open_data(X).reserving(sample_weight)
     draws, spherical = draws_from(random_state), metric == "cosine"
-    seed = int(draws.step("fits").generator().integers(2**62))
+    seed = draws.key[0]
     with progress.show_progress(verbose or progress.is_shown()), serial_blas():
         rows = data.rows(sample_weight)
         require_rows(rows.n_rows, ks[-1], "k")
@@ -144,8 +144,7 @@ def choose_k(
                 **_dispersions(rows, centers, steps),
             }
             if criterion == "bic":
-                make = partial(GaussianMixture, covariance_type=covariance_type, tol=1e-4, max_iter=1000)
-                scores["bic"] = _bics(rows, _fit_each(ks, drawn, partial(make, random_state=seed)), max_iter)
+                scores["bic"] = _bics(rows, drawn, ks, covariance_type, seed, max_iter)
     table = {"k": np.array(ks)} | {name: np.array(column) for name, column in scores.items()}
     best = {name: ks[place] for name in scores if (place := _best(name, table["k"], table[name])) is not None}
     if criterion not in best:
@@ -254,17 +253,20 @@ def _spreads(block: Block, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     return np.array([np.bincount(labels, block.weights * costs, len(means)) for costs in (np.sqrt(squared), squared)])
 
 
-def _bics(rows: Rows, models: dict[int, GaussianMixture], max_iter: int) -> list[float]:
+def _bics(rows: Rows, drawn: Sample, ks: list[int], kind: str, seed: int, max_iter: int) -> list[float]:
     """Expectation-maximisation for every `k` at once, stopping as a default `GaussianMixture` does."""
-    default, likelihoods = GaussianMixture(), dict.fromkeys(models, -math.inf)
+    default, whole = GaussianMixture(), len(drawn) == rows.tally.count
+    tol = default.tol if whole else default.tol / 10  # iterations on a sample are cheap, and each spares a pass
+    models = _fit_each(ks, drawn, partial(GaussianMixture, covariance_type=kind, tol=tol, random_state=seed))
+    likelihoods = dict.fromkeys(ks, -math.inf)
     moving = {k: model._mixture() for k, model in models.items()}
-    for _ in range(max_iter + 1):
+    for _ in range(1 if whole else max_iter + 1):
         laid_out = {k: mixture.gaussians() for k, mixture in moving.items()}
         seen = _share(rows, "expect", _expect, _merge_expected, laid_out, sum(map(work_bytes, laid_out.values())))
         for k, (likelihood, scatter) in seen.items():
             mixture = moving.pop(k)
             if abs(likelihood - likelihoods[k]) >= default.tol * rows.tally.weight:
-                moving[k] = EM(mixture.kind, default.reg_covar, 1, default.tol).maximize(scatter, mixture.means)
+                moving[k] = EM(kind, default.reg_covar, 1, default.tol).maximize(scatter, mixture.means)
             likelihoods[k] = likelihood
         if not moving:
             break

@@ -41,7 +41,12 @@ def test_bic_is_that_of_a_mixture(kind):
 
 
 def test_bic_can_say_that_there_is_one_cluster():
-    assert dc.choose_k(blobs(500, 2, 1)[0], [1, 2, 3], criterion="bic", random_state=0).k == 1
+    values, _ = blobs(500, 2, 1)
+    choice = dc.choose_k(values, [1, 2, 3], criterion="bic", random_state=0)
+    assert choice.k == 1
+    assert_allclose(
+        choice.scores["bic"], [dc.GaussianMixture(k, random_state=0).fit(values).bic(values) for k in (1, 2, 3)]
+    )
 
 
 def test_passes_are_shared_and_the_answer_is_free_of_chunks():

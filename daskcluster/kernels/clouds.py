@@ -101,6 +101,7 @@ def _score_clouds(
 ) -> None:
     """`values` is `scaled`, read-only, as the other kernels are compiled for."""
     error, means, spreads = rounding(rows.shape[1]), clouds.centers.exact, clouds.spreads
+    noise = 1e-29 if clouds.unit else 0.0  # how far apart rounding leaves rows of one direction
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         for slot in range(count):
@@ -124,7 +125,7 @@ def _score_clouds(
             else:
                 between = _settle(values, slot, own, cut, clouds, tile)
             larger = max(within, between)
-            result[row] *= (between - within) / larger if size > 1 and larger > 0 else 0.0
+            result[row] *= (between - within) / larger if size > 1 and larger > noise else 0.0
 
 
 @inner

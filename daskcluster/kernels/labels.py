@@ -1,5 +1,6 @@
 """Labels of any type, numbered and counted: alone, or in pairs."""
 
+import datetime
 import numbers
 from typing import NamedTuple
 
@@ -63,8 +64,8 @@ def _table(a: _Span, b: _Span, stride: int, size: int) -> np.ndarray:
     return table
 
 
-def _is_blank(label: object) -> bool:
-    return not isinstance(label, str | bytes | numbers.Real | np.bool_) or bool(label != label)
+def is_blank(label: object) -> bool:
+    return not isinstance(label, str | bytes | numbers.Number | np.generic | datetime.date) or bool(label != label)
 
 
 def blanks(labels: np.ndarray) -> np.ndarray | None:
@@ -72,8 +73,8 @@ def blanks(labels: np.ndarray) -> np.ndarray | None:
     if labels.dtype.kind in "fmM":
         blank = np.isnan(labels)
         return blank if blank.any() else None
-    if labels.dtype.kind in "OT" and any(map(_is_blank, set(items := labels.tolist()))):
-        return np.fromiter(map(_is_blank, items), bool, len(items))
+    if labels.dtype.kind in "OT" and any(map(is_blank, set(items := labels.tolist()))):
+        return np.fromiter(map(is_blank, items), bool, len(items))
     return None
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from daskcluster.engine.blocks import MISSING, Block, Reader
 from daskcluster.engine.fields import Field
 from daskcluster.engine.memory import Budget
 from daskcluster.engine.rows import Rows
-from daskcluster.kernels.labels import Cells, blanks, count_pairs, merge_cells
+from daskcluster.kernels.labels import Cells, blanks, count_pairs, is_blank, merge_cells
 from daskcluster.storage.frame import Frame
 from daskcluster.storage.opening import open_per_row, open_source
 
@@ -115,7 +116,7 @@ def _listed(ignore: Any) -> list:
 def _among(labels: np.ndarray, ignored: list) -> np.ndarray:
     """Each is compared alone, since one array of them all would turn numbers into text."""
     found = np.zeros(len(labels), bool)
-    for label in ignored:
+    for label in filterfalse(is_blank, ignored):
         found |= labels == (label.encode() if labels.dtype.kind == "S" and isinstance(label, str) else label)
     return found
 
@@ -129,7 +130,7 @@ def _count_block(block: Block, ignored: dict[str, list]) -> Cells:
     for side in _SIDES:
         filled = ~blank[side] if side in blank else np.ones(len(block), bool)
         kept[filled] &= ~_among(labels[side][filled], ignored[side])
-        if blanks(np.array(ignored[side], object)) is not None:
+        if any(map(is_blank, ignored[side])):
             kept &= filled
     for side, rows in blank.items():
         if (rows & kept).any():

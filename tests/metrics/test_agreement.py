@@ -100,6 +100,7 @@ def test_rows_with_no_label_are_refused_unless_they_are_left_out():
     with pytest.raises(ValueError, match=r"row 1: .*ignore_truth=np\.nan"):
         metrics.rand_score([0, np.nan, 1], [0, 0, 1])
     assert metrics.rand_score([0, np.nan, 1], [0, 0, 1], ignore_truth=np.nan) == 1
+    assert metrics.rand_score(pd.Series(["a", None, "b"], dtype="string"), [0, 0, 1], ignore_truth=pd.NA) == 1
     assert metrics.rand_score(da.from_array(np.array([0, np.nan, 1]), 1), [0, dc.MISSING, 1]) == 1
 
 

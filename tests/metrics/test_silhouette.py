@@ -57,6 +57,17 @@ def test_zero_rows_under_cosine():
     assert_allclose(metrics.silhouette_samples(values, LABELS, metric="cosine"), expected, atol=1e-12)
 
 
+def test_rows_of_one_direction_have_no_cosine_silhouette():
+    values = np.arange(1, 7)[:, None] * [0.1, 0.7, 0.3]
+    assert not metrics.silhouette_samples(values, [0, 0, 0, 1, 1, 1], metric="cosine").any()
+
+
+@pytest.mark.parametrize("k", [2, 70])
+def test_pairs_measured_once_add_up_across_strips_and_tasks(k):
+    values, labels = rows_for("any", 1301, 3, 0), np.arange(1301) ** 2 % 997 % k
+    assert_allclose(metrics.silhouette_samples(values, labels), from_matrix(cdist(values, values), labels), atol=1e-13)
+
+
 def test_iris():
     iris = load_iris().data
     assert round(metrics.silhouette_score(iris, dc.KMeans(3, random_state=0).fit_predict(iris)), 2) == 0.55
