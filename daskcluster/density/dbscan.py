@@ -7,13 +7,13 @@ import numpy as np
 
 from daskcluster.base import NONE, Clusterer, Estimator, Rule, either, integer, one_of, real
 from daskcluster.density.merging import dbscan
-from daskcluster.density.space import Space, features_of, labelled_rows, require_fitted_rows
+from daskcluster.density.space import Space, features_of, labelled_rows, require_fitted_rows, shared_scratch
 from daskcluster.engine.blocks import NOISE, Block
 from daskcluster.engine.halos import Halos, Rim
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import all_rows
-from daskcluster.engine.scratch import AnyScratch, Scratch
+from daskcluster.engine.scratch import AnyScratch
 from daskcluster.engine.shuffle import POINT, Partitions
 from daskcluster.kernels.cells import Ball
 from daskcluster.kernels.distances import SYMMETRIC, Distance, distance_named
@@ -154,7 +154,7 @@ class DBSCAN(Clusterer, Estimator):
                 return data.wrap(rows.map("predict", _all_noise))
             space = Space(self._distance, self.eps)
             new, cores = replace(space, new=True).shuffle(rows), space.shuffle(self._core_rows())
-            scratch = cores.scratch if new.in_memory or not cores.in_memory else Scratch()
+            scratch = shared_scratch(cores, new)
             rims = cores.each("save-cores", _save_cores, cores.partitions, scratch)
             cores.received()
             halos = Halos(scratch, rims, space.ball, int(cores.sizes.max()))

@@ -17,14 +17,15 @@ from daskcluster.engine.halos import Halos, Rim, on_rim
 from daskcluster.engine.memory import Budget
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.scratch import AnyScratch, Saved
-from daskcluster.engine.shuffle import INDEX, POINT, Partitions
+from daskcluster.engine.shuffle import INDEX, POINT, Partitions, Shuffle
 from daskcluster.kernels.cells import Ball
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.neighbors import NO_LABEL, components, connect, lowest_label, weigh
 from daskcluster.kernels.union_find import flatten, union_all
 
 _NOT_CORE, _ALONE = -1, -2
-_PROBES = 64
+_PROBES = 16
+_NO_MERGES = np.empty((2, 0), np.int64)
 
 
 class Clustering(NamedTuple):
@@ -51,8 +52,7 @@ def dbscan(rows: Rows, distance: Distance, eps: float, min_samples: float) -> Cl
 
     found = shuffle.each("find-cores", _find_cores, work, owned, halos)
     halos = Halos(work.scratch, [local.rim for local in found], work.ball, batch_rows)
-    single, merge = np.array([local.single for local in found]), partial(_merge, rows.budget)
-    merges = shuffle.each("merge-clusters", _find_merges, work, halos, single, merge, combine=merge)
+    merges = _merge_clusters(shuffle, work, found, halos, partial(_merge, rows.budget))
 
     # Clusters may be as many as rows, so tasks rank their roots, each for a span of row indices.
     fitting = max(rows.budget.per_task // 64, 1)
@@ -92,8 +92,10 @@ class _Local(NamedTuple):
     """Each row's cluster within the partition, `_NOT_CORE` or `_ALONE`; and each cluster's root."""
     rim: Rim
     """The core rows of the rim, and their roots."""
-    single: bool
-    """Whether those are all in one cluster."""
+    probes: tuple[np.ndarray, np.ndarray]
+    """The first few of those."""
+    sole_root: int
+    """Their root if they all have the same, and otherwise -1."""
     n_clusters: int
     n_core: int
 
@@ -117,26 +119,30 @@ def _find_cores(partition: int, work: _Work, owned: list[Saved], halos: Halos) -
     return _Local(
         Saved.of(work.scratch, f"clusters.{partition}", clusters, roots),
         Rim.of(work.scratch, f"cores.{partition}", points[shared], shared_roots),
-        bool((shared_roots == shared_roots[:1]).all()),
+        (points[shared[:_PROBES]], shared_roots[:_PROBES].copy()),
+        shared_roots[0] if len(shared) and shared_roots.min() == shared_roots.max() else -1,
         count,
         len(core),
     )
 
 
-def _find_merges(partition: int, work: _Work, halos: Halos, single: np.ndarray, merge: Any) -> np.ndarray:
+def _merge_clusters(shuffle: Shuffle, work: _Work, found: list[_Local], halos: Halos, merge: Any) -> np.ndarray:
     """Only edges between core rows merge clusters."""
+    if len(shuffle) == 1:
+        return _NO_MERGES
+    # Where eps dwarfs the partitions, a few rows of each show them to be one cluster, and no halo need be read.
+    points, roots = map(np.concatenate, zip(*(local.probes for local in found), strict=True))
+    known = _edges(points, roots, points, roots, work.ball)
+    sole_roots = _renamed(np.array([local.sole_root for local in found]), known)
+    return merge(known, shuffle.each("merge-clusters", _find_merges, work, halos, sole_roots, merge, combine=merge))
+
+
+def _find_merges(partition: int, work: _Work, halos: Halos, sole_roots: np.ndarray, merge: Any) -> np.ndarray:
     points, roots = halos.load(partition)
-    merges, others = np.empty((2, 0), np.int64), []
-    for other in halos.near(points, partition):
-        # One of each pair does the work: the lower and the higher in turn, to share it evenly.
-        if (other < partition) == bool((other + partition) % 2):
-            # Where eps dwarfs the partitions, a few rows join two clusters, and the rest need not be read.
-            probe = single[partition] and single[other] and halos.sizes[other] > 16 * _PROBES
-            edges = _edges(points[:_PROBES], roots[:_PROBES], *halos.load(other, _PROBES), work.ball) if probe else None
-            if edges is not None and edges.size:
-                merges = merge(merges, edges)
-            else:
-                others.append(other)
+    merges, others = _NO_MERGES, np.array(halos.near(points, partition), np.int64)
+    # One of each pair does the work: the lower and the higher in turn, to share it evenly.
+    others = others[(others < partition) == (others + partition) % 2]
+    others = others[(sole_roots[others] != sole_roots[partition]) | (sole_roots[others] < 0)]
     for halo, halo_roots in halos.batches(points, others):
         merges = merge(merges, _edges(points, _renamed(roots, merges), halo, halo_roots, work.ball))
     return merges

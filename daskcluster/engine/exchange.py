@@ -41,7 +41,9 @@ class Outbox:
 class Exchange:
     """What was sent. A destination's records come in parcels, each from a run of sources and in their order."""
 
-    def __init__(self, outbox: Outbox, dtype: Any, counts: Sequence[np.ndarray], parcel_rows: int | None = None):
+    def __init__(
+        self, outbox: Outbox, dtype: Any, counts: Sequence[np.ndarray], parcel_rows: int | None = None
+    ) -> None:
         """`counts` are `send`'s results. A parcel has up to `parcel_rows` and one source's more; by default all."""
         self._outbox, self._dtype, table = outbox, np.dtype(dtype), np.array(counts)
         self._offsets = np.cumsum(np.pad(table, ((0, 0), (1, 0))), axis=1, dtype=np.uint32)

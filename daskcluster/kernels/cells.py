@@ -15,6 +15,7 @@ from daskcluster.kernels.boxes import bounds, box_gap, fit_boxes, gaps
 from daskcluster.kernels.distances import CHEBYSHEV, JACCARD
 from daskcluster.kernels.jit import inner
 from daskcluster.kernels.kdtree import STACK, Tree, build_tree, fold_up
+from daskcluster.kernels.masks import columns_of
 
 BOXED = 8
 """Cells of fewer rows may have no box."""
@@ -50,6 +51,7 @@ class Cells(NamedTuple):
     starts: np.ndarray  # (cells + 1,)
     low: np.ndarray  # (cells, d)
     high: np.ndarray
+    columns: np.ndarray  # `columns_of(points)`, or empty
 
 
 class Tags(Protocol):
@@ -80,7 +82,9 @@ class Grid:
 
     cliques = True
 
-    def __init__(self, queries: np.ndarray, targets: np.ndarray, ball: Ball, origin: np.ndarray, shape: list[int]):
+    def __init__(
+        self, queries: np.ndarray, targets: np.ndarray, ball: Ball, origin: np.ndarray, shape: list[int]
+    ) -> None:
         self._stencil = _stencil(len(shape), ball.p)
         self._strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
         frame = origin, 1 / (ball.reach * _side(len(shape), ball.p)), math.prod(shape)
@@ -119,7 +123,8 @@ class Grid:
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
         points, (low, high) = values.take(order, axis=0), np.empty((2, len(starts) - 1, values.shape[1]))
         fit_boxes(points, starts, BOXED, low, high)
-        return Cells(points, order, starts, low, high), np.append(keys[starts[:-1]], [np.iinfo(np.int64).max] * 2)
+        cells = Cells(points, order, starts, low, high, columns_of(points))
+        return cells, np.append(keys[starts[:-1]], [np.iinfo(np.int64).max] * 2)
 
     def pairs(self, wanted: np.ndarray, tags: Tags | None = None) -> Iterator[np.ndarray]:
         found, cells = np.empty((len(wanted), 3), np.int64), np.flatnonzero(wanted)
@@ -185,7 +190,7 @@ class Leaves:
         self._ball, self._tree = ball, build_tree(targets)
         self.targets = _leaves(self._tree)
         # Queries apart from the targets are often scattered, and a wide box would touch every leaf.
-        self.queries = self.targets if queries is targets else _leaves(build_tree(queries, 4))
+        self.queries = self.targets if queries is targets else _leaves(build_tree(queries, 8))
 
     def pairs(self, wanted: np.ndarray, tags: Tags | None = None) -> Iterator[np.ndarray]:
         leaves = len(self.targets.low)
@@ -210,7 +215,7 @@ class Leaves:
 def _leaves(tree: Tree) -> Cells:
     first = len(tree.start) // 2
     starts = np.append(tree.start[first:], len(tree.points))
-    return Cells(tree.points, tree.order, starts, tree.low[first:], tree.high[first:])
+    return Cells(tree.points, tree.order, starts, tree.low[first:], tree.high[first:], columns_of(tree.points))
 
 
 def _common(a: np.ndarray, b: np.ndarray) -> np.ndarray:

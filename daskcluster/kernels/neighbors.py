@@ -11,21 +11,26 @@ from daskcluster.kernels.boxes import box_gap, box_span, row_gap, writable
 from daskcluster.kernels.cells import BOXED, MIXED, Ball, Cells, Grid, Index, Leaves
 from daskcluster.kernels.distances import EUCLIDEAN, JACCARD, reduced_distance
 from daskcluster.kernels.jit import inlined, inner
+from daskcluster.kernels.masks import WIDTH, bit_count, lowest_bit, near_box, near_row
 from daskcluster.kernels.tiles import MOST_GROUPS, Tiles
 from daskcluster.kernels.union_find import find, flatten, union
 
 GRID_FEATURES = 3
 TREE_FEATURES = 12
 NO_LABEL = np.iinfo(np.int64).max
-SEARCH_BYTES = 6 * 2**20
-"""What a search takes whatever its rows."""
 # Terms of a smooth density are multiples of this, so that their sum is exact in any order.
 _QUANTUM = 2.0**-28
 
 
-def search_row_bytes(d: int) -> int:
-    """What a search takes for each query or target, its float64 copy included."""
-    return 32 * d + 80 if d <= GRID_FEATURES else 20 * d + 80 + (MOST_GROUPS if d > TREE_FEATURES else 0)
+def _takes_tiles(norm: int, d: int) -> bool:
+    return norm == JACCARD or (norm == EUCLIDEAN and d > TREE_FEATURES)
+
+
+def search_bytes(norm: int, d: int) -> tuple[int, int]:
+    """What a search takes for each query or target, its float64 copy included, and what it takes besides."""
+    if _takes_tiles(norm, d):
+        return 16 * d + 80 + MOST_GROUPS, 7 * 2**20 + 2**15 * d
+    return (40 if d <= GRID_FEATURES else 28) * d + 80, 2**20
 
 
 class Bell(NamedTuple):
@@ -42,7 +47,7 @@ FLAT = Bell(0.0, 1.0, False)
 def _index(queries: np.ndarray, targets: np.ndarray, ball: Ball) -> Index:
     same, targets, d = queries is targets, writable(targets), targets.shape[1]
     queries = targets if same else writable(queries)
-    if ball.norm == JACCARD or (ball.norm == EUCLIDEAN and d > TREE_FEATURES):
+    if _takes_tiles(ball.norm, d):
         return Tiles(queries, targets, ball)
     return (d <= GRID_FEATURES and Grid.over(queries, targets, ball)) or Leaves(queries, targets, ball)
 
@@ -65,12 +70,35 @@ def _is_within(ball: Ball, a: np.ndarray, row: int, b: np.ndarray, other: int) -
 
 
 @inlined
-def _misses(ball: Ball, points: np.ndarray, row: int, targets: Cells, cell: int) -> bool:
-    """Whether a cell's box shows that a row has no neighbour in it."""
-    return (
-        targets.starts[cell + 1] - targets.starts[cell] >= BOXED
-        and box_gap(ball.norm, ball.p, points, points, row, targets.low, targets.high, cell) > ball.radius
-    )
+def _neighbors(ball: Ball, points: np.ndarray, row: int, targets: Cells, start: int, stop: int) -> int:
+    """A mask of the row's neighbours among the first `WIDTH` targets from `start` to `stop`."""
+    count = min(stop - start, WIDTH)
+    if ball.norm == EUCLIDEAN and len(targets.columns):
+        return near_row(targets.columns, start, ball.radius, points, row) & ((1 << count) - 1)
+    return _one_by_one(ball, points, row, targets.points, start, count)
+
+
+@inner
+def _one_by_one(ball: Ball, points: np.ndarray, row: int, others: np.ndarray, start: int, count: int) -> int:
+    mask = 0
+    for bit in range(count):
+        mask |= np.int64(_is_within(ball, points, row, others, start + bit)) << bit
+    return mask
+
+
+@inlined
+def _reaching(ball: Ball, queries: Cells, start: int, stop: int, targets: Cells, cell: int) -> int:
+    """A mask of those of the first `WIDTH` queries from `start` to `stop` that a cell's box does not rule out."""
+    count, low, high = min(stop - start, WIDTH), targets.low, targets.high
+    mask = (1 << count) - 1
+    if targets.starts[cell + 1] - targets.starts[cell] < BOXED:
+        return mask
+    if ball.norm == EUCLIDEAN:
+        return mask & near_box(queries.columns, start, ball.radius, low, high, cell)
+    for bit in range(count):
+        gap = box_gap(ball.norm, ball.p, queries.points, queries.points, start + bit, low, high, cell)
+        mask ^= np.int64(gap > ball.radius) << bit
+    return mask
 
 
 def weigh(
@@ -90,7 +118,7 @@ def weigh(
     sums = np.zeros(len(queries)) if totals is None else totals[index.queries.order]
     sizes = np.diff(index.targets.starts)
     if weights is None:
-        weights, cell_weights = np.ones(len(targets)), sizes.astype(np.float64)
+        weights, cell_weights = np.empty(0), sizes.astype(np.float64)
     else:
         weights = weights[index.targets.order]
         cell_weights = np.add.reduceat(weights, index.targets.starts[:-1])
@@ -121,48 +149,67 @@ def _weigh(
         cell, first, last = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
         if not wanted[cell]:
             continue
-        # A short run of cells is scanned as one.
-        step = last - first if starts[last] - starts[first] < 3 * BOXED else 1
+        begin, end = queries.starts[cell], queries.starts[cell + 1]
+        if starts[last] - starts[first] <= 4 * WIDTH and last - first > 1:  # a short run of cells is scanned as one
+            for row in range(begin, end):
+                sums[row] = _add(
+                    ball, bell, enough, sums[row], points, row, targets, weights, starts[first], starts[last]
+                )
+        else:
+            for other in range(first, last):
+                start, stop = starts[other], starts[other + 1]
+                for base in range(begin, end, WIDTH):
+                    rows = _reaching(ball, queries, base, end, targets, other)
+                    while rows:
+                        row, rows = base + lowest_bit(rows), rows & (rows - 1)
+                        if stop - start > 8 * WIDTH and not bell.scale and _covers(ball, points, row, targets, other):
+                            sums[row] += cell_weights[other]
+                        else:
+                            sums[row] = _add(ball, bell, enough, sums[row], points, row, targets, weights, start, stop)
         unfinished = False
-        for row in range(queries.starts[cell], queries.starts[cell + 1]):
-            total, other = sums[row], first
-            while other < last and total < enough:
-                start, stop = starts[other], starts[other + step]
-                if step == 1 and stop - start >= BOXED:
-                    if _misses(ball, points, row, targets, other):
-                        stop = start
-                    elif not bell.scale and (
-                        box_span(ball.norm, ball.p, points, points, row, targets.low, targets.high, other)
-                        <= ball.radius
-                    ):
-                        total, stop = total + cell_weights[other], start
-                if bell.scale:
-                    total += _smooth_weight(ball, bell, points, row, targets.points, weights, start, stop)
-                else:
-                    for target in range(np.uint64(start), np.uint64(stop)):
-                        total += weights[target] * _is_within(ball, points, np.uint64(row), targets.points, target)
-                        if total >= enough:
-                            break
-                other += step
-            sums[row] = total
-            unfinished |= total < enough
+        for row in range(begin, end):
+            unfinished |= sums[row] < enough
         wanted[cell] = unfinished
 
 
-@inner
-def _smooth_weight(
-    ball: Ball, bell: Bell, points: np.ndarray, row: int, others: np.ndarray, weights: np.ndarray, start: int, stop: int
+@inlined
+def _covers(ball: Ball, points: np.ndarray, row: int, targets: Cells, cell: int) -> bool:
+    return box_span(ball.norm, ball.p, points, points, row, targets.low, targets.high, cell) <= ball.radius
+
+
+@inlined
+def _add(
+    ball: Ball,
+    bell: Bell,
+    enough: float,
+    total: float,
+    points: np.ndarray,
+    row: int,
+    targets: Cells,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
 ) -> float:
-    total = 0.0
-    for other in range(np.uint64(start), np.uint64(stop)):
-        reduced = row_gap(ball.norm, ball.p, points, np.uint64(row), others, other)
-        if reduced <= ball.radius:
-            if bell.arc:
-                reduced = (2 * np.arcsin(min(np.sqrt(reduced) / 2, 1.0))) ** 2
-            elif bell.power != 1:
-                reduced = reduced**bell.power
-            total += weights[other] * np.rint(np.exp(-bell.scale * reduced) / _QUANTUM)
-    return total * _QUANTUM
+    """`total` and the weight of a row's neighbours in a run of targets. Empty `weights` are ones."""
+    while start < stop and total < enough:
+        mask = _neighbors(ball, points, row, targets, start, stop)
+        if not (len(weights) or bell.scale):
+            total, mask = total + bit_count(mask), 0
+        while mask:
+            other, mask = start + lowest_bit(mask), mask & (mask - 1)
+            share = _height(bell, row_gap(ball.norm, ball.p, points, row, targets.points, other)) if bell.scale else 1.0
+            total += share * weights[other] if len(weights) else share
+        start += WIDTH
+    return total
+
+
+@inner
+def _height(bell: Bell, reduced: float) -> float:
+    if bell.arc:
+        reduced = (2 * np.arcsin(min(np.sqrt(reduced) / 2, 1.0))) ** 2
+    elif bell.power != 1:
+        reduced = reduced**bell.power
+    return np.rint(np.exp(-bell.scale * reduced) / _QUANTUM) * _QUANTUM
 
 
 class _Side(NamedTuple):
@@ -210,7 +257,7 @@ def components(points: np.ndarray, ball: Ball) -> tuple[np.ndarray, int]:
 def connect(
     queries: np.ndarray, members: np.ndarray, targets: np.ndarray, others: np.ndarray, ball: Ball, parents: np.ndarray
 ) -> None:
-    """Join the sets of each query and target that are neighbours. `members` and `others` are their places in `parents`."""
+    """Join the sets of each query and target that are neighbours. `members` and `others` index `parents`."""
     if len(queries) and len(targets):
         index = _index(queries, targets, ball)
         sides = (
@@ -267,23 +314,22 @@ def _join_cells(
     parents: np.ndarray,
 ) -> None:
     """One edge is enough to join a cell that is `whole`: all in one set."""
-    points, start, stop = queries.cells.points, targets.cells.starts[other], targets.cells.starts[other + 1]
-    for row in range(queries.cells.starts[cell], queries.cells.starts[cell + 1]):
-        root = find(parents, queries.members[row])
-        if (other_whole and root == find(parents, targets.heads[other])) or _misses(
-            ball, points, row, targets.cells, other
-        ):
-            continue
-        for target in range(np.uint64(start), np.uint64(stop)):
-            if (other_whole or parents[targets.members[target]] != root) and _is_within(
-                ball, points, np.uint64(row), targets.cells.points, target
-            ):
-                union(parents, root, targets.members[target])
-                if whole and other_whole:
-                    return
-                if other_whole:
-                    break
-                root = find(parents, root)
+    points, starts, end = queries.cells.points, targets.cells.starts, queries.cells.starts[cell + 1]
+    for base in range(queries.cells.starts[cell], end, WIDTH):
+        rows = _reaching(ball, queries.cells, base, end, targets.cells, other)
+        while rows:
+            row, rows = base + lowest_bit(rows), rows & (rows - 1)
+            member, start, stop = queries.members[row], starts[other], starts[other + 1]
+            if other_whole and not whole and find(parents, member) == find(parents, targets.heads[other]):
+                continue
+            while start < stop:
+                mask = _neighbors(ball, points, row, targets.cells, start, stop)
+                while mask:
+                    union(parents, member, targets.members[start + lowest_bit(mask)])
+                    if whole and other_whole:
+                        return
+                    mask, stop = (0, start) if other_whole else (mask & (mask - 1), stop)
+                start += WIDTH
 
 
 def lowest_label(queries: np.ndarray, targets: np.ndarray, labels: np.ndarray, ball: Ball) -> np.ndarray:
@@ -310,13 +356,15 @@ def _lower(
     best: np.ndarray,
 ) -> None:
     for pair in range(len(pairs)):
-        for row in range(queries.starts[pairs[pair, 0]], queries.starts[pairs[pair, 0] + 1]):
-            for cell in range(pairs[pair, 1], pairs[pair, 2]):
-                if floors[cell] < best[row] and not _misses(ball, queries.points, row, targets, cell):
-                    for target in range(np.uint64(targets.starts[cell]), np.uint64(targets.starts[cell + 1])):
-                        if labels[target] < best[row] and _is_within(
-                            ball, queries.points, np.uint64(row), targets.points, target
-                        ):
-                            best[row] = labels[target]
-                            if best[row] == floors[cell]:
-                                break
+        end = queries.starts[pairs[pair, 0] + 1]
+        for cell in range(pairs[pair, 1], pairs[pair, 2]):
+            for base in range(queries.starts[pairs[pair, 0]], end, WIDTH):
+                rows = _reaching(ball, queries, base, end, targets, cell)
+                while rows:
+                    row, rows = base + lowest_bit(rows), rows & (rows - 1)
+                    start, stop = targets.starts[cell], targets.starts[cell + 1]
+                    while start < stop and floors[cell] < best[row]:
+                        mask = _neighbors(ball, queries.points, row, targets, start, stop)
+                        while mask:
+                            best[row], mask = min(best[row], labels[start + lowest_bit(mask)]), mask & (mask - 1)
+                        start += WIDTH

@@ -8,6 +8,7 @@ centre to the group's: in many dimensions a group is wide, but thin along any on
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from daskcluster.kernels.cells import MIXED, Ball, Cells, Tags
 from daskcluster.kernels.distances import JACCARD
@@ -84,7 +85,7 @@ def _grouped(values: np.ndarray, centers: np.ndarray) -> tuple[Cells, np.ndarray
     groups = nearest(frozen(values), pack(centers)).astype(np.int16)
     order = np.argsort(groups, kind="stable")
     points = values.take(order, axis=0)
-    return Cells(points, order, np.arange(len(points) + 1), points, points), groups[order]
+    return Cells(points, order, np.arange(len(points) + 1), points, points, np.empty((0, 0))), groups[order]
 
 
 def _squared_radii(points: np.ndarray, ball: Ball) -> np.ndarray:
@@ -110,24 +111,27 @@ def _near_groups(
     With centres `a` and `b`, `(x - t) . (a - b)` is at most `|x - t| |a - b|`.
     """
     origin = np.median(centers, axis=0)
-    centers = centers - origin
-    lengths = np.linalg.norm(centers, axis=1)
-    error = (centers.shape[1] + 8) * 2.0**-50
-    squares = lengths[:, None] ** 2 + lengths**2
-    apart = np.sqrt(np.maximum(squares - 2 * centers @ centers.T, 0) + error * squares)
+    scale = 1 / max(np.abs(centers - origin).max(), 1e-300)
+    # Any centres will do, so the rounded ones are taken as they are.
+    rounded = ((centers - origin) * scale).astype(np.float32)
+    lengths = np.linalg.norm(rounded, axis=1)
+    apart, error = squareform(pdist(rounded)) * (scale * (1 + 1e-6)), np.float32(2 * rounding(centers.shape[1]))
 
     def leads(points: np.ndarray, owners: np.ndarray) -> Iterator[tuple[int, slice, np.ndarray]]:
-        """A lower bound on `x . (own centre - centre)` for every centre, in strips that have one owner."""
+        """A lower bound on the scaled `x . (own centre - centre)` for every centre, in strips that have one owner."""
         starts = np.searchsorted(owners, np.arange(len(centers) + 1))
         for owner in range(len(centers)):
             for start in range(starts[owner], starts[owner + 1], _STRIP):
                 strip = slice(start, min(start + _STRIP, starts[owner + 1]))
-                shifted = points[strip] - origin
-                products = shifted @ centers.T
-                slack = error * np.sqrt(np.einsum("ij,ij->i", shifted, shifted))
-                yield owner, strip, products[:, owner, None] - products - slack[:, None] * (lengths + lengths[owner])
+                shifted = ((points[strip] - origin) * scale).astype(np.float32)
+                slack = error * np.sqrt(np.einsum("ij,ij->i", shifted, shifted)) + np.float32(1e-15)
+                yield (
+                    owner,
+                    strip,
+                    shifted @ (rounded[owner] - rounded).T - slack[:, None] * (lengths + lengths[owner] + 1e-15),
+                )
 
-    least, near = np.full(apart.shape, np.inf), np.empty((len(centers), len(queries)), bool)
+    least, near = np.full(apart.shape, np.inf, np.float32), np.empty((len(centers), len(queries)), bool)
     for group, _, lead in leads(targets, groups):
         least[group] = np.minimum(least[group], lead.min(axis=0))
     for home, strip, lead in leads(queries, homes):
