@@ -1,5 +1,6 @@
 """K-medoids."""
 
+import operator
 import warnings
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -111,7 +112,7 @@ class KMedoids(CenterModel):
             self.medoid_indices_, self._centers = medoids.indices, medoids.values.astype(np.float64)
             stored = rows_at(data.rows(), medoids.indices) if data.standardize else medoids
             self._stored_centers = stored.values.astype(np.float64)  # scaling back would round them
-            totals = rows.reduce("inertia", _tally, np.add, *self._placer(), memory=self._tile_bytes)
+            totals = rows.reduce("inertia", _tally, operator.add, *self._placer(), memory=self._tile_bytes)
             self.inertia_, weights = float(totals[0].sum()), totals[1]
             self.labels_ = self._labels(data, rows)
         if not converged:

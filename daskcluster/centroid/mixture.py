@@ -225,6 +225,7 @@ class GaussianMixture(DensityMixin, TypicalRows):
     def _starts(self, rows: Rows, em: EM, given: dict, size: int, draws: Draws) -> tuple[Sample, Iterator[Mixture]]:
         """A sample, and the starting mixtures one by one."""
         k, seeding = self.n_components, _SEEDINGS[self.init_params]
+        drawn: Sample | None
         if "means" in given:
             means, drawn = given["means"], sample(rows, size, draws.step("sample"))
         else:

@@ -1,5 +1,6 @@
 """Passes that look through all the rows for better medoids than a sample has."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,8 @@ _JURY, _FEW = 512, 32
 # Past this many distances in a pass, only rows that pass a cheap test go before the whole jury.
 _HEARINGS = 2**25
 _LEAST_SHARE = 1 / 32
+_FAVORITES = 8
+_WORTHWHILE = 1e-5  # of a cluster's cost
 
 
 class Jury(NamedTuple):
@@ -86,7 +89,8 @@ class Survey(NamedTuple):
     by_distance: float
     draws: Draws
     juries: list[Jury]
-    count: int
+    places: int
+    """On each cluster's shortlist."""
 
 
 def survey(
@@ -109,14 +113,14 @@ def survey(
     drawn = join(parts)
     swapper = Swapper(measure_by(distance), embedded(distance, drawn), swapper.medoids)
     remote = by_lot(drawn, drawn.weights * swapper.service.nearest, max(k, 64), rng)
-    candidates = replace(central, extras={})
-    for _ in range(2):  # a swap of either kind can make room for one of the other
-        swapper.improve(remote, max_sweeps)
-        before = swapper.medoids
-        swapper.improve(candidates, max_sweeps)
-        if swapper.medoids is before:
+    swapper.improve(remote, max_sweeps)
+    candidates = join([replace(central, extras={}), remote])
+    for _ in range(max_sweeps if count else 0):  # most candidates are hopeless, and ranking spares their sweeps
+        changes, leavers = swapper.prospects(candidates)
+        if changes.min(initial=0) >= -_WORTHWHILE / k * swapper.cost:
             break
-    return drawn, swapper, join([candidates, remote])
+        swapper.improve(shortlist(scored(candidates, changes, leavers), _FAVORITES), max_sweeps)
+    return drawn, swapper, candidates
 
 
 def _survey_block(block: Block, asked: Survey) -> tuple[list[Sample], Sample]:
@@ -130,7 +134,7 @@ def _survey_block(block: Block, asked: Survey) -> tuple[list[Sample], Sample]:
             own = own[(rough < jury.central) | (reach[own] < jury.near)]
         scores[own] = _costs(distance, points.take(own, axis=0), jury.members)
     heard = np.flatnonzero((scores < np.inf) & (block.weights > 0))
-    central = shortlist(scored(pick(block, heard), scores[heard], labels[heard]), asked.count)
+    central = shortlist(scored(pick(block, heard), scores[heard], labels[heard]), asked.places)
     return [pick_by_chance(block, chances, asked.draws)], central
 
 
@@ -150,7 +154,7 @@ def final_round(rows: Rows, distance: Distance, swapper: Swapper, candidates: Sa
     heats = list(_members(finalists.extras["group"], k))
     arguments = (distance, distance.embed(medoids.values), distance.embed(finalists.values), heats)
     memory = tile_bytes(*medoids.values.shape) + strip_bytes(count + 1) + rows.block_rows * rows.row_bytes
-    costs = rows.reduce("finalists", _judge_block, np.add, *arguments, memory=memory)
+    costs = rows.reduce("finalists", _judge_block, operator.add, *arguments, memory=memory)
     # Rounding must not choose between equals.
     return finalists[np.array([heat[np.argmax(costs[heat] <= costs[heat].min() * (1 + 1e-12))] for heat in heats])]
 

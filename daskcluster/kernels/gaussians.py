@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.jit import inner, summing_inner, summing_kernel
+from daskcluster.kernels.doubles import WIDTH, load, splat, store, total
+from daskcluster.kernels.jit import inner, summing_inner
 
 TILE = 128
+_LINE = TILE + 8  # a power of two would put a tile's lines in the same few cache sets
 # A smaller responsibility changes no float64 sum that it is added to, and is skipped.
 _NEGLIGIBLE = 1e-20
-# With more features than this, BLAS beats loops that skip half of each matrix.
-_FEW_FEATURES = 20
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
@@ -24,7 +24,7 @@ class Gaussians(NamedTuple):
     """Components laid out for the kernels. Make them with `lay_out`."""
 
     means: np.ndarray  # (k, d); under a shared factor, whitened about `origin`
-    factors: np.ndarray  # (k, 1 or 0, d, d) lower triangular: each component's, a shared one, or none
+    factors: np.ndarray  # (k, 1 or 0, d up to a multiple of 4, d) lower triangular: their own, a shared one, or none
     scales: np.ndarray  # (k, d) inverse deviations, unless each component has a factor
     origin: np.ndarray  # (d,)
     constants: np.ndarray  # (k,) the logarithm of the weighted density at the mean
@@ -40,9 +40,8 @@ class Scatter(NamedTuple):
 
 class _Work(NamedTuple):
     points: np.ndarray  # (d, TILE)
-    spare: np.ndarray  # (d, TILE)
+    spare: np.ndarray  # (d + 3, TILE)
     centered: np.ndarray  # (d, TILE)
-    square: np.ndarray  # (d, d), if there are factors
     joint: np.ndarray  # (k, TILE): log densities, and then densities relative to the highest
     highest: np.ndarray  # (TILE,)
     totals: np.ndarray  # (TILE,)
@@ -62,6 +61,7 @@ def lay_out(weights: np.ndarray, means: np.ndarray, roots: np.ndarray) -> Gaussi
     factors, scales, diagonals = np.empty((0, d, d)), roots, roots
     if roots.ndim == 3:
         factors, scales, diagonals = roots.transpose(0, 2, 1), np.ones((k, d)), roots.diagonal(axis1=1, axis2=2)
+        factors = np.concatenate([factors, np.zeros((len(roots), -d % 4, d))], axis=1)
         if len(roots) < k:
             means = (means - origin) @ roots[0]
     with np.errstate(divide="ignore"):
@@ -72,21 +72,17 @@ def lay_out(weights: np.ndarray, means: np.ndarray, roots: np.ndarray) -> Gaussi
 def work_bytes(gaussians: Gaussians) -> int:
     """What the kernels take, with a few partial results."""
     k, d = gaussians.means.shape
-    return 8 * TILE * (3 * d + 5 * k + 8) + 8 * (gaussians.factors.nbytes + gaussians.means.nbytes)
+    return 8 * _LINE * (3 * d + 5 * k + 10) + 8 * (gaussians.factors.nbytes + gaussians.means.nbytes)
 
 
 def _new_work(gaussians: Gaussians) -> _Work:
     k, d = gaussians.means.shape
-    space = np.zeros((3 * d + k + 4) * TILE + 8)
-    lines = space[-space.ctypes.data % 64 // 8 :][: len(space) - 8].reshape(-1, TILE)  # on cache lines
-    points, spare, centered = lines[: 3 * d].reshape(3, d, TILE)
-    square = np.zeros((d, d) if len(gaussians.factors) else (0, 0))
-    highest, totals, shares, powers = lines[-4:]
-    return _Work(
-        *(points, spare, centered, square, lines[3 * d : -4], highest, totals, shares, powers, powers.view(np.int64)),
-        *(np.zeros(TILE, np.int64), np.zeros(d)),
-        *(np.zeros((k, 2 * TILE), np.int64), np.zeros((k, 2 * TILE)), np.zeros(k, np.int64)),
-    )
+    space = np.zeros((3 * d + k + 7) * _LINE + 8)
+    lines = space[-space.ctypes.data % 64 // 8 :][: len(space) - 8].reshape(-1, _LINE)  # on cache lines
+    tiles = np.split(lines[:-4], [d, 2 * d + 3, 3 * d + 3])
+    per_row = [*lines[-4:], lines[-1].view(np.int64), np.zeros(TILE, np.int64)]
+    queues = [np.zeros((k, 2 * TILE), np.int64), np.zeros((k, 2 * TILE)), np.zeros(k, np.int64)]
+    return _Work._make([*tiles, *per_row, np.zeros(d), *queues])
 
 
 @inner
@@ -98,64 +94,53 @@ def _gather(values: np.ndarray, rows: np.ndarray, points: np.ndarray) -> None:
             four[0], four[1], four[2], four[3] = a[feature], b[feature], c[feature], e[feature]
 
 
-@summing_inner
-def _multiply(factor: np.ndarray, centered: np.ndarray, result: np.ndarray) -> None:
-    """`factor @ centered` for a lower triangle, four terms to a store."""
-    for i in range(len(factor)):
-        out, row = result[i], factor[i]
-        for slot in range(TILE):
-            out[slot] = 0.0
-        for j in range(0, i - 2, 4):
-            p, q, r, s = row[j], row[j + 1], row[j + 2], row[j + 3]
-            a, b, c, e = centered[j], centered[j + 1], centered[j + 2], centered[j + 3]
-            for slot in range(TILE):
-                out[slot] += p * a[slot] + q * b[slot] + r * c[slot] + s * e[slot]
-        for j in range((i + 1) // 4 * 4, i + 1):
-            p, a = row[j], centered[j]
-            for slot in range(TILE):
-                out[slot] += p * a[slot]
+@inner
+def _whiten(points: np.ndarray, mean: np.ndarray, factor: np.ndarray, result: np.ndarray, squares: np.ndarray) -> None:
+    """`factor @ (points - mean)` and its squared lengths, four lines at a time in registers."""
+    zero = splat(0.0)
+    for i in range(0, len(factor), 4):
+        for slot in range(0, TILE, WIDTH):
+            a = b = c = e = zero
+            for j in range(min(i + 4, len(mean))):
+                x = load(points[j], slot) - splat(mean[j])
+                a, b = a + x * splat(factor[i, j]), b + x * splat(factor[i + 1, j])
+                c, e = c + x * splat(factor[i + 2, j]), e + x * splat(factor[i + 3, j])
+            store(squares, slot, (load(squares, slot) if i else zero) + (a * a + b * b) + (c * c + e * e))
+            if len(result):
+                store(result[i], slot, a)
+                store(result[i + 1], slot, b)
+                store(result[i + 2], slot, c)
+                store(result[i + 3], slot, e)
 
 
 @inner
-def _center(points: np.ndarray, mean: np.ndarray, centered: np.ndarray) -> None:
-    for feature in range(len(mean)):
-        shift, line, out = mean[feature], points[feature], centered[feature]
-        for slot in range(TILE):
-            out[slot] = line[slot] - shift
+def _scaled_squares(points: np.ndarray, mean: np.ndarray, scales: np.ndarray, squares: np.ndarray) -> None:
+    for slot in range(0, TILE, 2 * WIDTH):
+        a = b = splat(0.0)
+        for j in range(len(mean)):
+            shift, scale = splat(mean[j]), splat(scales[j])
+            x, y = (load(points[j], slot) - shift) * scale, (load(points[j], slot + WIDTH) - shift) * scale
+            a, b = a + x * x, b + y * y
+        store(squares, slot, a)
+        store(squares, slot + WIDTH, b)
 
 
 @inner
-def _log_density(points: np.ndarray, mean: np.ndarray, scales: np.ndarray, constant: float, out: np.ndarray) -> None:
-    for slot in range(TILE):
-        out[slot] = 0.0
-    for j in range(0, len(mean) - 1, 2):
-        a, b, p, q, r, s = points[j], points[j + 1], mean[j], mean[j + 1], scales[j], scales[j + 1]
-        for slot in range(TILE):
-            out[slot] += ((a[slot] - p) * r) ** 2 + ((b[slot] - q) * s) ** 2
-    if len(mean) % 2:
-        a, p, r = points[-1], mean[-1], scales[-1]
-        for slot in range(TILE):
-            out[slot] += ((a[slot] - p) * r) ** 2
-    for slot in range(TILE):  # a square that overflowed must not become NaN
-        out[slot] = constant - (out[slot] if out[slot] < 1e300 else 1e300) / 2
-
-
-@summing_kernel
 def _score(gaussians: Gaussians, work: _Work) -> None:
     """Fill `work.joint` with the log densities of `work.points`."""
     means, factors, scales, origin, constants = gaussians
-    own = len(factors) == len(means)
-    for feature in range(len(origin)):
-        work.step[feature] = 0.0
+    points = work.points
+    if 0 < len(factors) < len(means):
+        _whiten(points, origin, factors[0], work.spare, work.totals)
+        points = work.spare
     for component in range(len(means)):
-        if component < len(factors):
-            _center(work.points, means[component] if own else origin, work.centered)
-            if len(origin) <= _FEW_FEATURES:
-                _multiply(factors[component], work.centered, work.spare)
-            else:
-                np.dot(factors[component], work.centered, work.spare)
-        points, mean = work.spare if len(factors) else work.points, work.step if own else means[component]
-        _log_density(points, mean, scales[component], constants[component], work.joint[component])
+        out, constant = work.joint[component], constants[component]
+        if len(factors) == len(means):
+            _whiten(points, means[component], factors[component], work.spare[:0], out)
+        else:
+            _scaled_squares(points, means[component], scales[component], out)
+        for slot in range(TILE):  # a square that overflowed must not become NaN
+            out[slot] = constant - (out[slot] if out[slot] < 1e300 else 1e300) / 2
 
 
 @inner
@@ -193,66 +178,65 @@ def _finish_exponential(line: np.ndarray, powers: np.ndarray, totals: np.ndarray
         totals[slot] += line[slot]
 
 
-@summing_inner
-def _add_products(centered: np.ndarray, products: np.ndarray) -> None:
-    """Add the lower triangle of `centered @ centered.T`, or its diagonal if `products` has one row."""
-    for i in range(len(centered)):
-        line, out = centered[i], products[min(i, len(products) - 1)]
-        first = i if len(products) == 1 else (i + 1) // 4 * 4
-        for j in range(0, 0 if len(products) == 1 else first, 4):
-            a, b, c, e = centered[j], centered[j + 1], centered[j + 2], centered[j + 3]
-            p = q = r = s = 0.0
-            for slot in range(TILE):
-                p, q = p + line[slot] * a[slot], q + line[slot] * b[slot]
-                r, s = r + line[slot] * c[slot], s + line[slot] * e[slot]
-            out[j], out[j + 1], out[j + 2], out[j + 3] = out[j] + p, out[j + 1] + q, out[j + 2] + r, out[j + 3] + s
-        for j in range(first, i + 1):
-            a, p = centered[j], 0.0
-            for slot in range(TILE):
-                p += line[slot] * a[slot]
-            out[j] += p
-
-
-@summing_inner
-def _weighted_mean(line: np.ndarray, shares: np.ndarray, anchor: float, weight: float) -> float:
-    """About `anchor`, so that equal values average exactly."""
-    total = 0.0
-    for slot in range(TILE):
-        total += shares[slot] * (line[slot] - anchor)
-    return anchor + total / weight
-
-
 @inner
-def _center_by_share(points: np.ndarray, work: _Work) -> float:
-    """Put the mean in `work.step`, and deviations times roots of shares in `work.centered`. Return the weight."""
-    shares, roots = work.shares, work.powers
-    weight, most, heaviest = 0.0, 0.0, 0
-    for slot in range(TILE):
-        weight += shares[slot]
-        if shares[slot] > most:
-            most, heaviest = shares[slot], slot
-    for slot in range(TILE):
-        roots[slot] = np.sqrt(shares[slot])
-    for feature in range(len(points)):
-        line, out = points[feature], work.centered[feature]
-        mean = work.step[feature] = _weighted_mean(line, shares, line[heaviest], weight)
-        for slot in range(TILE):
-            out[slot] = (line[slot] - mean) * roots[slot]
+def _center(points: np.ndarray, work: _Work, diagonal: np.ndarray) -> float:
+    """Put the mean under `work.shares` in `work.step`, and return their sum.
+
+    The weighted squares about the mean are added to `diagonal`. If it is empty, the deviations go to `work.centered`.
+    """
+    shares, sums = work.shares, splat(0.0)
+    for slot in range(0, TILE, WIDTH):
+        sums = sums + load(shares, slot)
+    weight, heavy = total(sums), 0
+    while heavy < TILE - 1 and shares[heavy] * (2 * TILE) < weight:
+        heavy += 1
+    for feature in range(len(work.step)):  # about one of the rows, so that equal values average exactly
+        line, anchor, sums = points[feature], points[feature, heavy], splat(0.0)
+        for slot in range(0, TILE, WIDTH):
+            sums = sums + load(shares, slot) * (load(line, slot) - splat(anchor))
+        work.step[feature] = anchor + total(sums) / weight
+    for feature in range(len(work.step)):
+        line, mean, sums = points[feature], splat(work.step[feature]), splat(0.0)
+        for slot in range(0, TILE, WIDTH):
+            deviations = load(line, slot) - mean
+            if len(diagonal):
+                sums = sums + load(shares, slot) * deviations * deviations
+            else:
+                store(work.centered[feature], slot, deviations)
+        if len(diagonal):
+            diagonal[feature] += total(sums)
     return weight
 
 
-@summing_kernel
+@inner
+def _add_products(work: _Work, products: np.ndarray) -> None:
+    """Add the weighted products of `work.centered` to a lower triangle, a 2 x 2 square at a time."""
+    centered, last, first, second = work.centered, len(products) - 1, work.spare[0], work.spare[1]
+    for i in range(0, len(products), 2):
+        for slot in range(0, TILE, WIDTH):
+            store(first, slot, load(centered[i], slot) * load(work.shares, slot))
+            store(second, slot, load(centered[min(i + 1, last)], slot) * load(work.shares, slot))
+        for j in range(0, i + 1, 2):
+            a = b = c = e = splat(0.0)
+            for slot in range(0, TILE, WIDTH):
+                p, q = load(first, slot), load(second, slot)
+                x, y = load(centered[j], slot), load(centered[min(j + 1, last)], slot)
+                a, b, c, e = a + p * x, b + p * y, c + q * x, e + q * y
+            products[i, j] += total(a)
+            if j < i:
+                products[i, j + 1] += total(b)
+            if i < last:
+                products[i + 1, j] += total(c)
+                products[i + 1, j + 1] += total(e)
+
+
+@inner
 def _absorb(points: np.ndarray, component: int, scatter: Scatter, work: _Work) -> None:
     """Merge a tile, weighted by `work.shares`, into a component (Chan, Golub and LeVeque)."""
-    weight, step = _center_by_share(points, work), work.step
     products, mean = scatter.products[component % len(scatter.products)], scatter.means[component]
-    if len(products) <= _FEW_FEATURES:
-        _add_products(work.centered, products)
-    else:
-        np.dot(work.centered, work.centered.T, work.square)
-        for i in range(len(step)):
-            for j in range(i + 1):
-                products[i, j] += work.square[i, j]
+    weight, step = _center(points, work, products[0] if len(products) == 1 else mean[:0]), work.step
+    if len(products) > 1:
+        _add_products(work, products)
     before = scatter.weights[component]
     scatter.weights[component] += weight
     share = weight / (before + weight)
@@ -267,7 +251,7 @@ def _absorb(points: np.ndarray, component: int, scatter: Scatter, work: _Work) -
                 products[i, j] += pull * step[j]
 
 
-@summing_kernel
+@inner
 def _absorb_waiting(values: np.ndarray, component: int, scatter: Scatter, work: _Work) -> None:
     """Take the last tile of the rows that wait for a component."""
     count = work.counts[component]
@@ -297,7 +281,7 @@ def _share_out(component: int, start: int, work: _Work) -> bool:
     return False
 
 
-@summing_kernel
+@inner
 def _score_rows(values: np.ndarray, start: int, gaussians: Gaussians, work: _Work) -> int:
     """Score the tile of rows from `start`, padded with the last row, and count them."""
     for slot in range(TILE):
@@ -307,16 +291,16 @@ def _score_rows(values: np.ndarray, start: int, gaussians: Gaussians, work: _Wor
     return min(TILE, len(values) - start)
 
 
-@summing_kernel
+@inner
 def _expect(values: np.ndarray, weights: np.ndarray, gaussians: Gaussians, scatter: Scatter, work: _Work) -> float:
     likelihood = 0.0
     for start in range(0, len(values), TILE):
         count = _score_rows(values, start, gaussians, work)
         _exponentiate(work)
         for slot in range(TILE):
-            weight, total = weights[start + slot] if slot < count else 0.0, work.totals[slot]
-            likelihood += weight * (work.highest[slot] + (np.log(total) if total > 1 else 0.0))
-            work.totals[slot] = weight / total
+            weight, whole = weights[start + slot] if slot < count else 0.0, work.totals[slot]
+            likelihood += weight * (work.highest[slot] + (np.log(whole) if whole > 1 else 0.0))
+            work.totals[slot] = weight / whole
         for component in range(len(work.joint)):
             if _share_out(component, start, work):
                 _absorb(work.points, component, scatter, work)
@@ -330,8 +314,8 @@ def _expect(values: np.ndarray, weights: np.ndarray, gaussians: Gaussians, scatt
 
 def expectation(values: np.ndarray, weights: np.ndarray, gaussians: Gaussians) -> tuple[float, Scatter]:
     """The rows' weighted log-likelihood, and their moments under each component's responsibilities."""
-    (k, d), factors = gaussians.means.shape, gaussians.factors
-    scatter = Scatter(np.zeros(k), np.zeros((k, d)), np.zeros(factors.shape if len(factors) else (k, 1, d)))
+    (k, d), matrices = gaussians.means.shape, len(gaussians.factors)
+    scatter = Scatter(np.zeros(k), np.zeros((k, d)), np.zeros((matrices, d, d) if matrices else (k, 1, d)))
     return _expect(values, weights, gaussians, scatter, _new_work(gaussians)), scatter
 
 
@@ -346,7 +330,7 @@ def merge_scatter(a: Scatter, b: Scatter) -> Scatter:
     return Scatter(weights, a.means + step * share, a.products + b.products + between)
 
 
-@summing_kernel
+@inner
 def _describe(
     values: np.ndarray, gaussians: Gaussians, work: _Work, labels: np.ndarray, logs: np.ndarray, chances: np.ndarray
 ) -> None:

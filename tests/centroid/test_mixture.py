@@ -49,9 +49,9 @@ def test_follows_scikit_learn(kind, d, k, n, spread):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_blocks_merge_and_stop_as_scikit_learn_does(kind, write):
-    X = np.sort(blobs(150_000, 3, 3, spread=5)[0], axis=0) + blobs(150_000, 3, 1, seed=1)[0]
-    parameters = start(X[::50_000], 3, kind, tol=1e-2, max_iter=50)
-    ours = dc.GaussianMixture(**parameters).fit(write(X, (10_000, 3)))
+    X = np.sort(blobs(60_000, 3, 3, spread=5)[0], axis=0) + blobs(60_000, 3, 1, seed=1)[0]
+    parameters = start(X[::20_000], 3, kind, tol=1e-2, max_iter=50)
+    ours = dc.GaussianMixture(**parameters).fit(write(X, (5000, 3)))
     theirs = sklearn.mixture.GaussianMixture(**parameters).fit(X)
     assert_same_fit(ours, theirs)
     assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, True)
