@@ -11,9 +11,8 @@ from typing import Any
 
 import click
 
-_WAIT_SECONDS = 15
-# Local workers have only to import their libraries, but a busy machine may be slow to restart one.
-_LOCAL_WAIT_SECONDS = 120
+# A mistake should show soon, but a job under way is worth the wait for workers that restart.
+_START_SECONDS, _RESTART_SECONDS = 15, 300
 # A terminal signals the workers too. It is for this process to stop them, once it has cleared up.
 _IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
@@ -33,7 +32,8 @@ def connected(options: Mapping[str, Any]) -> Iterator[None]:
 
     from daskcluster.engine.cluster import check_cluster, patience
 
-    wait = options.get("wait") or patience() or (_LOCAL_WAIT_SECONDS if options["workers"] else _WAIT_SECONDS)
+    chosen = options.get("wait") or patience()
+    wait = chosen or _START_SECONDS
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"daskcluster.wait": wait}))
         stack.enter_context(_without_logs())
@@ -44,7 +44,8 @@ def connected(options: Mapping[str, Any]) -> Iterator[None]:
         client = stack.enter_context(_client(address, wait))
         try:
             check_cluster(client)
-            yield
+            with dask.config.set({"daskcluster.wait": chosen or _RESTART_SECONDS}):
+                yield
         except KilledWorker as error:
             raise click.ClickException(
                 f"{error.allowed_failures + 1} workers died in the step '{dask.utils.key_split(error.task)}', most "
@@ -102,10 +103,9 @@ def _client(address: str, wait: float) -> Any:
 @contextmanager
 def _without_logs() -> Iterator[None]:
     """Dask logs each failure, with its traceback, as well as raising it."""
-    logger = logging.getLogger("distributed")
-    before = logger.level
-    logger.setLevel(logging.CRITICAL)
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
     try:
         yield
     finally:
-        logger.setLevel(before)
+        logging.disable(before)

@@ -55,7 +55,7 @@ running = together(
     click.option("--storage-options", metavar="JSON|@FILE", callback=_json_object, help="For URLs; see fsspec."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--scheduler-file", metavar="PATH", help="Run on the cluster that this file describes."),
-    click.option("--wait", metavar="SECONDS", type=_seconds, help="For a scheduler, or a worker.  [default: 15]"),
+    click.option("--wait", metavar="SECONDS", type=_seconds, help="For a cluster.  [default: 15; mid-job, 300]"),
     click.option("--workers", type=click.IntRange(min=1), help="Run on this many local worker processes."),
     click.option("--memory-limit", metavar="SIZE", help="For each process, such as 4GB."),
     click.option("--scratch", metavar="PATH", help="A shared folder or URL.  [default: beside the output]"),

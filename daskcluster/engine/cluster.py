@@ -62,6 +62,7 @@ def wait_for(client: Any, futures: Sequence, meanwhile: Callable[[], object] = l
     """Wait until all are done. Raise the first failure, or TimeoutError once workers have been absent too long."""
     from distributed import wait
 
+    where = f"the cluster at {client.scheduler.address}" if client.scheduler else "the cluster"
     limit, staffed, warned = patience(), time.monotonic(), False
     while True:
         for future in futures:
@@ -78,7 +79,7 @@ def wait_for(client: Any, futures: Sequence, meanwhile: Callable[[], object] = l
                 staffed = time.monotonic()
         else:
             staffed = time.monotonic()
-        idle, where = time.monotonic() - staffed, f"the cluster at {client.scheduler.address}"
+        idle = time.monotonic() - staffed
         if limit is not None and idle > limit:
             raise TimeoutError(
                 f"{where} has had no workers for {limit:g} s: start some, or raise daskcluster.wait (--wait)"

@@ -120,14 +120,16 @@ def test_the_command_on_a_cluster(bucket, files, options, tmp_path, capsys, monk
         where = ["--scheduler", faulty.cluster.scheduler_address, "--storage-options", f"@{tmp_path}/options.json"]
         out = f"{bucket}/out.zarr"
         summary = run(capsys, "kmeans", f"{bucket}/large.zarr", "-k", 3, "--out", out, "--memory-limit", "12MB", *where)
+        shuffled = run(capsys, "dbscan", f"{bucket}/points.zarr", "--eps", 3, "--out", f"{bucket}/dense.zarr", *where)
+    assert shuffled["sizes"] == {"0": 200, "1": 200, "2": 200}
     assert summary["sizes"] == {"0": 20_000, "1": 20_000, "2": 20_000}
     assert_array_equal(
         xr.open_zarr(out, storage_options=options).labels, dc.KMeans(3, random_state=0).fit(large).labels_
     )
-    assert made
+    assert len(made) > 1
     assert all(f"s3://{path}".startswith(bucket) for path in made)
     gc.collect()
-    assert entries(files, bucket) == ["large.zarr", "out.zarr", "points.zarr"]
+    assert entries(files, bucket) == ["dense.zarr", "large.zarr", "out.zarr", "points.zarr"]
 
 
 def test_scratch_is_removed_at_exit(bucket, files, options):
