@@ -62,18 +62,16 @@ def divisive(**shared: Any) -> None:
     default="biggest_inertia",
     help="Which cluster to split next.",
 )
-@click.option("--init", type=click.Choice(["k-means++", "random"]), default="k-means++")
-@click.option("--n-init", default=3, help="Tries at each split.")
+@click.option("--init", type=click.Choice(["k-means++", "random"]), default="random")
+@click.option("--n-init", default=1, help="Tries at each split.")
+@click.option("--n-trees", default=4, help="Trees to grow on the sample.")
 @click.option("--max-iter", default=300, help="The most passes over all the rows.")
 @click.option("--tol", default=1e-4, help="Zero runs until no label changes.")
 @options.method
-def bisecting_kmeans(
-    n_clusters: int, strategy: str, init: str, n_init: int, max_iter: int, tol: float, **shared: Any
-) -> None:
+def bisecting_kmeans(strategy: str, **shared: Any) -> None:
     """Split clusters in two by k-means until there are enough."""
-    model = dc.BisectingKMeans(
-        n_clusters, bisecting_strategy=strategy, init=init, n_init=n_init, max_iter=max_iter, tol=tol
-    )
+    parameters = {name: shared[name] for name in ("n_clusters", "init", "n_init", "n_trees", "max_iter", "tol")}
+    model = dc.BisectingKMeans(bisecting_strategy=strategy, **parameters)
     session.fit(model, shared, lambda m: {"inertia": m.inertia_, "iterations": m.n_iter_, "exact": True})
 
 

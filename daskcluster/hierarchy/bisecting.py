@@ -22,15 +22,15 @@ class BisectingKMeans(MeansModel, TreeModel):
     """Split one cluster in two by k-means until there are `n_clusters` (Steinbach, Karypis and Kumar 2000).
 
     Two passes draw a sample of about 400 rows a cluster, half of it by distance so that small remote groups are in
-    it. The tree is grown on that. Each further pass sends all the rows down the tree, and is an exact Lloyd step for
-    every split on every level. So the sample chooses which clusters are split, where scikit-learn uses all the rows;
+    it. The tree is grown on that. Each further pass sends all the rows down the tree, and is a Lloyd step, with
+    momentum, for every split on every level. So the sample chooses which clusters are split, where scikit-learn uses all the rows;
     `labels_`, `cluster_centers_` and `inertia_` are exact for the final tree. Memory holds the sample and the tree,
     and data within half the limit is read once.
 
     Parameters
     ----------
     n_clusters : int
-    init : {"k-means++", "random"} or function
+    init : {"random", "k-means++"} or function
         How a split's two centres start. A function is called as in scikit-learn, with the cluster's sampled rows.
     n_init : int
         Tries at each split, of which the best is kept.
@@ -40,12 +40,13 @@ class BisectingKMeans(MeansModel, TreeModel):
     verbose : bool
         Show progress on stderr.
     tol : float
-        A split stops when a move takes less than this share off its inertia, and the passes when a move would take
-        less than `5 * tol` off the whole inertia. Zero runs until no label changes.
+        Stop once a pass takes less than this share off the inertia. Zero runs until no label changes.
     copy_x, algorithm
         Accepted for scikit-learn's sake.
     bisecting_strategy : {"biggest_inertia", "largest_cluster"}
         Which cluster is split next. The largest is the one of most weight.
+    n_trees : int
+        Trees grown on the sample, of which the one of least inertia is kept.
 
     Attributes
     ----------
@@ -73,6 +74,7 @@ class BisectingKMeans(MeansModel, TreeModel):
         "n_clusters": integer(1),
         "init": either(one_of("k-means++", "random"), ("a function", callable)),
         "n_init": integer(1),
+        "n_trees": integer(1),
         "max_iter": integer(1),
         "tol": real(0),
         "algorithm": one_of("lloyd", "elkan"),
@@ -87,8 +89,8 @@ class BisectingKMeans(MeansModel, TreeModel):
         self,
         n_clusters: int = 8,
         *,
-        init: Any = "k-means++",
-        n_init: int = 3,
+        init: Any = "random",
+        n_init: int = 1,
         random_state: Any = None,
         max_iter: int = 300,
         verbose: int | bool = 0,
@@ -96,6 +98,7 @@ class BisectingKMeans(MeansModel, TreeModel):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         bisecting_strategy: str = "biggest_inertia",
+        n_trees: int = 4,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -107,6 +110,7 @@ class BisectingKMeans(MeansModel, TreeModel):
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.bisecting_strategy = bisecting_strategy
+        self.n_trees = n_trees
 
     @property
     def leaves_(self) -> Any:  # type: ignore[override]
@@ -119,11 +123,11 @@ class BisectingKMeans(MeansModel, TreeModel):
             require_rows(rows.n_rows, k)
             by_weight = self.bisecting_strategy == "largest_cluster"
             bisector = Bisector(self.init, int(self.n_init), self.max_iter, self.tol, by_weight)
-            with rows.held():
+            with rows.held(8, 32 * k * rows.n_features):
                 drawn = Seeder(k, False, sample_size(k, rows.n_features)).start(rows, "k-means++", draws).sample
                 require_rows(rows.tally.count, k)
                 assert drawn is not None
-                grown = bisector.grow(drawn, k, draws.step("splits").generator())
+                grown = bisector.best_of(self.n_trees, drawn, k, draws.step("splits"))
                 splits, nodes, self.n_iter_ = bisector.refine(rows, grown)
                 leaves = nodes.at(~np.arange(k))
                 self._splits, self._centers = tuple(splits), leaves.means

@@ -40,6 +40,7 @@ class LinkageModel(Clusterer, TreeModel):
         "distance_threshold": either(NONE, real(0)),
         "max_leaves": integer(2),
     }
+    _per_row: ClassVar[Collection[str]] = ("labels_", "leaves_", "_many_points")
 
     n_clusters: int | None
     distance_threshold: float | None
@@ -49,13 +50,10 @@ class LinkageModel(Clusterer, TreeModel):
     random_state: Any
     _points: np.ndarray
     """The leaves of an exact tree, scaled and embedded."""
+    _many_points: np.ndarray
+    """Instead of `_points`, if they are more than `max_leaves`."""
     _quantizer: tuple
     """A `Quantizer`'s arrays, if the leaves are micro-clusters."""
-
-    @property
-    def _per_row(self) -> Collection[str]:  # type: ignore[override]
-        unbounded = len(getattr(self, "_points", ())) > self.max_leaves
-        return ("labels_", "leaves_", "_points") if unbounded else ("labels_", "leaves_")
 
     @property
     def n_leaves_(self) -> int:
@@ -72,8 +70,8 @@ class LinkageModel(Clusterer, TreeModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree of `X`, which is anything that `open_data` takes or returns. `y` is unused."""
         with self._fitting(X, sample_weight) as (data, rows):
-            vars(self).pop("_points", None)
-            vars(self).pop("_quantizer", None)
+            for name in ("_points", "_quantizer"):
+                vars(self).pop(name, None)
             require_rows(rows.n_rows, self.n_clusters or 1)
             self._fit_rows(data, rows)
         return self
@@ -87,8 +85,7 @@ class LinkageModel(Clusterer, TreeModel):
             if hasattr(self, "_quantizer"):
                 quantizer = Quantizer(*self._quantizer)
                 find, memory = partial(by_cells, quantizer), quantizer.work_bytes
-            elif hasattr(self, "_points"):
-                points = np.asarray(self._points)
+            elif (points := vars(self).get("_points", vars(self).get("_many_points"))) is not None:
                 find, memory = partial(_nearest_leaf, self._distance, points), tile_bytes(*points.shape)
             else:
                 raise ValueError("this model was saved without its rows: to predict, save it with per_row=True")
@@ -145,7 +142,7 @@ class LinkageModel(Clusterer, TreeModel):
         if leaves.quantizer is not None:
             self._quantizer = tuple(leaves.quantizer)
         elif leaves.points is not None:
-            self._points = np.array(leaves.points)
+            setattr(self, "_points" if len(leaves) <= self.max_leaves else "_many_points", np.array(leaves.points))
         self.n_clusters_ = self._count_clusters()
         memory = 0 if leaves.quantizer is None else leaves.quantizer.work_bytes
         self.leaves_ = data.wrap(rows.map("leaves", leaves.find, memory=memory))

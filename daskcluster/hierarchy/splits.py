@@ -11,12 +11,14 @@ from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample
+from daskcluster.engine.scheduler import Scheduler
 from daskcluster.kernels.descent import Planes, descend, planes_of, spread_about, two_means
+from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.means import Means, cluster_means, merge_means
 from daskcluster.kernels.seeding import kmeans_plus_plus
 
-# A pass over all the rows must promise to take this many `tol` off the inertia to be made.
-_GAIN_PER_TOL = 5
+# Where clusters overlap, plain iterations creep, and each is a pass.
+_MOMENTUM = 0.8
 
 
 class Splits(NamedTuple):
@@ -78,7 +80,18 @@ class Bisector:
         """The higher a cluster's rank, the sooner it is split."""
         return np.where(nodes.inertias > 0, nodes.weights, 0) if self.by_weight else nodes.inertias
 
-    def grow(self, drawn: Sample, k: int, rng: np.random.Generator) -> Splits:
+    def best_of(self, n_trees: int, drawn: Sample, k: int, draws: Draws) -> Splits:
+        """A split that cuts through a cluster costs little at the time, so only whole trees can be compared."""
+        seeds, memory = [draws.step(tree) for tree in range(n_trees)], 3 * drawn.values.nbytes + 128 * len(drawn)
+        (least, best), *others = Scheduler(local=True).each("grow-trees", self._grow, seeds, drawn, k, memory=memory)
+        for inertia, splits in others:
+            if inertia < least * (1 - 1e-10):
+                least, best = inertia, splits
+        return best
+
+    def _grow(self, draws: Draws, drawn: Sample, k: int) -> tuple[float, Splits]:
+        """A tree of `k` leaves, and its inertia on the sample."""
+        rng = draws.generator()
         children, pairs = np.full((k - 1, 2), -1), np.empty((k - 1, 2, drawn.values.shape[1]))
         waiting = [(0.0, -1, 0, drawn)]
         for split in range(k - 1):
@@ -90,13 +103,15 @@ class Bisector:
                 if halves.weights[side]:
                     heapq.heappush(waiting, (-rank, split, side, members[sides == side]))
         _number_leaves(children)
-        return Splits(children, pairs)
+        splits = Splits(children, pairs)
+        return census_of(drawn.values, drawn.weights, descend(drawn.values, splits.planes), k).inertias.sum(), splits
 
     def _bisect(self, members: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Census]:
         """The best of `n_init` tries: its centres, each row's side, and the two halves."""
         values, weights, best = members.values, members.weights, None
         for _ in range(self.n_init):
-            pair, sides = two_means(values, weights, self._start(members, rng), self.max_iter, self.tol)
+            pair = self._start(members, rng)
+            sides = two_means(values, weights, pair, self.max_iter)
             halves = census_of(values, weights, sides, 2)
             # Rounding must not choose between two tries that found the same halves.
             if best is None or halves.inertias.sum() < best[2].inertias.sum() * (1 - 1e-10):
@@ -107,7 +122,9 @@ class Bisector:
     def _start(self, members: Sample, rng: np.random.Generator) -> np.ndarray:
         values, weights = members.values, members.weights
         if callable(self.init):
-            pair = np.array(self.init(values, 2, random_state=np.random.RandomState(rng.integers(2**32))), np.float64)
+            pair = np.array(
+                self.init(values, 2, random_state=np.random.RandomState(rng.integers(2**32))), np.float64
+            ).copy()
             if pair.shape != (2, values.shape[1]) or not np.isfinite(pair).all():
                 raise ValueError(f"init must return 2 finite centers of {values.shape[1]} features")
             return pair
@@ -115,30 +132,38 @@ class Bisector:
             return values[kmeans_plus_plus(values, weights, 2, rng)].astype(np.float64)
         luck = rng.exponential(size=len(values)) / weights
         first = luck.argmin()
-        second = np.where((values == values[first]).all(axis=1), np.inf, luck).argmin()
+        luck[first] = np.inf
+        second = luck.argmin()
+        if (values[first] == values[second]).all():
+            second = np.where((values == values[first]).all(axis=1), np.inf, luck).argmin()
         return values[[first, second]].astype(np.float64)
 
     def refine(self, rows: Rows, splits: Splits) -> tuple[Splits, Census, int]:
-        """Lloyd's iterations on every split at once. Returns the census of the last, and the number of passes."""
+        """Lloyd's iterations on every split at once. Returns the last tree, its census, and the number of passes."""
         nodes, n_iter = _count(rows, splits), 1
-        children, d = splits.children, rows.n_features
+        children, d, earlier = splits.children, rows.n_features, None
         while n_iter < self.max_iter:
-            halves = nodes.at(children.ravel())
-            centers = splits.pairs.reshape(-1, d)
-            moved = move(centers, Means(halves.weights, halves.means), False)
-            gain, inertia = (
-                halves.weights @ np.square(moved - centers).sum(axis=1),
-                nodes.inertias[len(children) :].sum(),
-            )
+            halves, centers = nodes.at(children.ravel()), splits.pairs.reshape(-1, d)
+            means = move(centers, Means(halves.weights, halves.means), False)
+            gain, inertia = halves.weights @ np.square(means - centers).sum(axis=1), _inertia(nodes)
             progress.note(f"pass {n_iter}: inertia {inertia:.7g}")
-            if gain <= max(_GAIN_PER_TOL * self.tol, 1e-20) * inertia:
+            if gain <= max(self.tol, 1e-20) * inertia:
                 break
-            trial = Splits(children, moved.reshape(-1, 2, d))
-            counted = _count(rows, trial)
-            if np.count_nonzero(counted.weights) < np.count_nonzero(nodes.weights):
-                break  # a split above took away all of a small cluster's rows
-            splits, nodes, n_iter = trial, counted, n_iter + 1
+            ahead = means if earlier is None or not self.tol else means + _MOMENTUM * (means - earlier)
+            trial, earlier = Splits(children, ahead.reshape(-1, 2, d)), means
+            counted, n_iter = _count(rows, trial), n_iter + 1
+            # A split that moves may send rows to a branch with no leaf for them, or take all of a leaf's.
+            emptied = np.count_nonzero(counted.weights) < np.count_nonzero(nodes.weights)
+            if emptied or (self.tol and _inertia(counted) > inertia):
+                break
+            splits, nodes = trial, counted
+            if self.tol and _inertia(nodes) > inertia * (1 - self.tol):
+                break
         return splits, nodes, n_iter
+
+
+def _inertia(nodes: Census) -> float:
+    return float(nodes.inertias[len(nodes.inertias) // 2 :].sum())
 
 
 def _number_leaves(children: np.ndarray) -> None:
@@ -158,8 +183,15 @@ def _count(rows: Rows, splits: Splits) -> Census:
 
 
 def _count_block(block: Block, planes: Planes) -> Census:
-    return census_of(block.values, block.weights, leaf_block(block, planes), len(planes.children) + 1)
+    leaves = descend(block.values, planes)
+    if block.memo is not None:
+        block.memo["descents"] = [*block.memo.get("descents", ())[-1:], (planes, leaves)]
+    return census_of(block.values, block.weights, leaves, len(planes.children) + 1)
 
 
 def leaf_block(block: Block, planes: Planes) -> np.ndarray:
+    """Each row's leaf, taken from one of the last two passes if the block still has it."""
+    for seen, leaves in (block.memo or {}).get("descents", ()):
+        if all(map(np.array_equal, seen, planes)):
+            return leaves
     return descend(block.values, planes)

@@ -25,13 +25,29 @@ def put_rows(triangle: np.ndarray, first: int, distances: np.ndarray) -> None:
 
 @inner
 def gather(triangle: np.ndarray, point: int, others: np.ndarray, result: np.ndarray) -> None:
-    """The distances from `point` to `others`, and zero to itself.
+    """The distances from `point` to `others`, which ascend, and zero to itself.
 
-    Half of them are a cache miss each. The loop has no branch on a distance, so that the misses overlap.
+    Those to later points are a cache miss each. Their loop is as short as can be, so that many misses overlap.
     """
-    for place in range(len(others)):
-        high, low = max(point, others[place]), min(point, others[place])
-        result[place] = triangle[np.uint64(high * (high - 1) // 2 + low)] if high != low else 0.0
+    middle = _place(others, point)
+    row = triangle[point * (point - 1) // 2 :]
+    for place in range(middle):
+        result[place] = row[np.uint64(others[place])]
+    if middle < len(others) and others[middle] == point:
+        result[middle], middle = 0.0, middle + 1
+    column = triangle[point:]
+    for place in range(np.uint64(middle), np.uint64(len(others))):
+        result[place] = column[np.uint64(others[place] * (others[place] - 1) >> 1)]
+
+
+@inner
+def _place(ascending: np.ndarray, point: int) -> int:
+    """How many are below `point`."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < point else (low, middle)
+    return low
 
 
 @inner
@@ -54,12 +70,17 @@ def matrix_linkage(triangle: np.ndarray, weights: np.ndarray, method: str) -> Me
 
 
 @inner
-def _place(live: np.ndarray, cluster: int) -> int:
-    low, high = 0, len(live) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if live[middle] < cluster else (low, middle)
-    return low
+def _nearest(row: np.ndarray, preferred: int) -> int:
+    """Where the least is. Counting vectorises, where a running minimum would not, and most runs improve nothing."""
+    nearest, least = preferred, row[preferred]
+    for first in range(0, len(row), 128):
+        run, below = row[first : first + 128], 0
+        for place in range(len(run)):
+            below += run[place] < least
+        for place in range(len(run) if below else 0):
+            if run[place] < least:
+                nearest, least = first + place, run[place]
+    return nearest
 
 
 @inner
@@ -87,18 +108,14 @@ def _follow_chain(
             row = cache[(length - 1) % _CACHED]
             row[_place(live, chain[length - 1])] = np.inf
             # A tie goes to the link before, or the chain could go round in a circle.
-            nearest = _place(live, chain[length - 2]) if length > 1 else 0
-            least = row[nearest]
-            for place in range(len(live)):
-                if row[place] < least:
-                    nearest, least = place, row[place]
+            nearest = _nearest(row[: len(live)], _place(live, chain[length - 2]) if length > 1 else 0)
             if length > 1 and live[nearest] == chain[length - 2]:
                 break
             chain[length] = live[nearest]
             length += 1
         length -= 2
         a, b = chain[length], chain[length + 1]
-        merges.a[done], merges.b[done], merges.heights[done] = a, b, least
+        merges.a[done], merges.b[done], merges.heights[done] = a, b, row[nearest]
         union, share = cache[length % _CACHED], weights[b] / (weights[a] + weights[b])
         for place in range(len(live)):
             union[place] = combined(method, union[place], row[place], share)
@@ -108,8 +125,8 @@ def _follow_chain(
         kept_at, gone_at = _place(live, kept), _place(live, gone)
         for place in range(kept_at):
             triangle[np.uint64(kept * (kept - 1) // 2 + live[place])] = union[place]
-        for place in range(kept_at + 1, len(live)):
-            triangle[np.uint64(live[place] * (live[place] - 1) // 2 + kept)] = union[place]
+        for place in range(np.uint64(kept_at + 1), np.uint64(len(live))):
+            triangle[np.uint64((live[place] * (live[place] - 1) >> 1) + kept)] = union[place]
         owners[length % _CACHED], owners[(length + 1) % _CACHED] = kept, -1
         for line in range(_CACHED):
             if owners[line] >= 0 and owners[line] != kept:
