@@ -37,7 +37,7 @@ def methods(k, eps):
         "MiniBatch\nKMeans": dc.MiniBatchKMeans(k, **seeded),
         "KMedians": dc.KMedians(k, **seeded),
         "KMedoids": dc.KMedoids(k, **seeded),
-        "Gaussian\nMixture": dc.GaussianMixture(k, n_init=3, tol=1e-5, **seeded),
+        "Gaussian\nMixture": dc.GaussianMixture(k, n_init=3, max_iter=500, tol=1e-5, **seeded),
         "DBSCAN": dc.DBSCAN(eps, min_samples=8),
         "Density\nPeaks": dc.DensityPeaks(k),
         "Spectral\nClustering": dc.SpectralClustering(k, **seeded),
@@ -62,7 +62,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="?", help="zarr, Parquet or .npy (default: the classic shapes)")
     parser.add_argument("-k", type=int, default=3, help="for your own rows")
-    parser.add_argument("--eps", type=float, default=0.16, help="for DBSCAN, in standard deviations")
+    parser.add_argument("--eps", type=float, default=0.185, help="for DBSCAN, in standard deviations")
     parser.add_argument("--rows", type=int, default=1500, help="in each shape")
     parser.add_argument("--out", default="gallery.png")
     options = parser.parse_args(arguments)

@@ -79,7 +79,7 @@ def convert(
         raise ValueError(f"{opened.label} is a table, whose features are its columns: leave out feature_axis")
     if keep and not opened.is_table:
         raise ValueError(f"{opened.label} is an array, and has no columns to keep")
-    with publishing(target, overwrite) as (group, _):
+    with publishing(target, overwrite, kind=CONVERTED) as (group, _):
         if opened.is_table:
             features, kept = _chosen(opened, columns, keep)
             stored = _copy_table(opened.table, features, kept, dtype, group)
@@ -96,7 +96,7 @@ def as_names(names: Any) -> list[str]:
 def open_table(location: Location, dialect: Dialect) -> Source:
     """Any stored input, CSV too, which can only be read through `Source.table`."""
     if is_csv(location):
-        table = CsvTable(location, dialect, local_budget().limit)
+        table = CsvTable(location, dialect)
         return Source.of_table(table.label, table.columns, list, table.unnamed, table=table)
     if dialect != Dialect():
         raise ValueError(

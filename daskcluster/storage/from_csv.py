@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from daskcluster.engine.memory import local_budget
 from daskcluster.extras import require
 from daskcluster.storage.columns import OBJECTS, Column, arrow, check_distinct
 from daskcluster.storage.location import Location
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_STREAMING = {"threads": 1, "temp_directory": ""}
+_BUFFER_BYTES = 2**22
+_COLUMN_BYTES = 2**17  # DuckDB works on 2,048 rows at a time
 _SNIFFED_ROWS = 2048
 _BATCH_CELLS = 2**18
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
@@ -48,27 +52,27 @@ class Dialect:
 class CsvTable:
     """Blank rows, and titles above the header, are all that is left out."""
 
-    def __init__(self, location: Location, dialect: Dialect, memory_limit: int) -> None:
+    def __init__(self, location: Location, dialect: Dialect) -> None:
         with location.accessing("read"):
             files, name = location.files()
             exists = files.isfile(name)
         if not exists:
             raise FileNotFoundError(f"there is no file at {location}")
-        self.label, self._location, self._dialect, self._limit = str(location), location, dialect, memory_limit
+        self.label, self._location, self._dialect = str(location), location, dialect
         # One short line hides the delimiter unless lines are padded. But with padding, any character that a row has
         # many of can pass for it, so that comes second.
         self._delimiter, self._n_cells = self._sniff(padded=dialect.delimiter is not None)
         if self._n_cells == 1:
             self._delimiter, self._n_cells = self._sniff(padded=True)
+        local_budget().require(self._n_cells * _COLUMN_BYTES, f"reading {self._n_cells:,} columns of text")
         self._above, self.titles, self.names, self.unnamed = self._head()
         self.blank_rows = 0
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
         duckdb = require("duckdb", "reading CSV")
-        settings = {"threads": 1, "temp_directory": "", "memory_limit": f"{max(self._limit, 2**28)}B"}
         try:
-            with duckdb.connect(config=_OFFLINE | settings) as duck:
+            with duckdb.connect(config=_OFFLINE | _STREAMING) as duck:
                 if not self._location.is_local:
                     duck.register_filesystem(self._location.files()[0])
                 yield duck
@@ -80,6 +84,7 @@ class CsvTable:
     def _call(self, duck: Any, function: str, **options: Any) -> str:
         """Only the options' names are in the SQL. Their values, and the path, are bound."""
         options = {"quote": '"', "escape": '"', "comment": "", "encoding": self._dialect.encoding, **options}
+        options["buffer_size"] = _BUFFER_BYTES
         options = {key: value for key, value in options.items() if value is not None}
         for key, value in {"path": glob.escape(self._location.url), **options}.items():
             duck.execute(f"set variable csv_{key} = ?", [value]).fetchall()
@@ -97,9 +102,11 @@ class CsvTable:
         """Every row as cells, with one cell to spare, which shows a row that is too long."""
         cells = {f"c{i}": "VARCHAR" for i in range(self._n_cells + 1)}
         with self._connection() as duck:
+            # Or it would keep what it has read, up to most of the machine's memory.
+            duck.execute("set memory_limit = ?", [f"{16 * _BUFFER_BYTES + len(cells) * _COLUMN_BYTES}B"]).fetchall()
             given = {"skip": self._dialect.skip_rows or 0, "delim": self._delimiter, "columns": cells}
             rows = duck.sql(f"from {self._call(duck, 'read_csv', **given, **_READING)}")
-            yield from rows.to_arrow_reader(max(_BATCH_CELLS // len(cells), 64))
+            yield from rows.to_arrow_reader(max(_BATCH_CELLS // len(cells), 512))
 
     def _head(self) -> tuple[int, list[str], list[str], list[str]]:
         """How many rows come before the data, the titles among them, the columns' names, and those made up."""

@@ -110,7 +110,7 @@ def test_what_cannot_be_read_rightly_is_named(convert, tmp_path, text, options, 
 
 def test_duckdb_never_fetches_an_extension(tmp_path):
     (tmp_path / "t.csv").write_text(CLEAN)
-    with CsvTable(Location.of(tmp_path / "t.csv"), Dialect(), 10**9)._connection() as duck:
+    with CsvTable(Location.of(tmp_path / "t.csv"), Dialect())._connection() as duck:
         settings = duck.sql("select value from duckdb_settings() where name like 'auto%known_extensions'").fetchall()
     assert settings == [("false",), ("false",)]
 
@@ -218,6 +218,8 @@ def test_nothing_is_lost(tmp_path, capsys):
         (["convert", source, data, "--columns", "x"], "--overwrite"),
         (["convert", source, data, "--overwrite"], "not a number"),
         (["convert", source, source, "--overwrite"], "change the input"),
+        (["convert", source, result, "--columns", "x", "--overwrite"], "will not be replaced"),
+        (["kmeans", tmp_path / "mine.parquet", "-k", 1, "--out", data, "--overwrite"], "will not be replaced"),
         (["export", result, tmp_path / "out.csv"], "--overwrite"),
         (["export", result, source, "--overwrite"], "will not be replaced"),
         (["export", result, tmp_path / "mine.parquet", "--overwrite"], "will not be replaced"),
