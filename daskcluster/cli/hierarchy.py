@@ -64,7 +64,7 @@ def divisive(**shared: Any) -> None:
 )
 @click.option("--init", type=click.Choice(["k-means++", "random"]), default="random")
 @click.option("--n-init", default=1, help="Tries at each split.")
-@click.option("--n-trees", default=4, help="Trees to grow on the sample.")
+@click.option("--n-trees", default=3, help="Trees to grow on the sample.")
 @click.option("--max-iter", default=300, help="The most passes over all the rows.")
 @click.option("--tol", default=1e-4, help="Zero runs until no label changes.")
 @options.method

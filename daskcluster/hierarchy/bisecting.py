@@ -8,10 +8,9 @@ import numpy as np
 from daskcluster.base import Rule, draws_from, either, integer, one_of, real, require_rows
 from daskcluster.centroid.centers import Placer
 from daskcluster.centroid.model import MeansModel
-from daskcluster.centroid.seeding import Seeder, sample_size
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.hierarchy.splits import Bisector, Splits, leaf_block
+from daskcluster.hierarchy.splits import Bisector, Splits, leaf_block, sample_for
 from daskcluster.hierarchy.tree import TreeModel
 from daskcluster.kernels.descent import Planes
 from daskcluster.kernels.merges import Merges, linkage_matrix
@@ -23,9 +22,9 @@ class BisectingKMeans(MeansModel, TreeModel):
 
     Two passes draw a sample of about 400 rows a cluster, half of it by distance so that small remote groups are in
     it. The tree is grown on that. Each further pass sends all the rows down the tree, and is a Lloyd step, with
-    momentum, for every split on every level. So the sample chooses which clusters are split, where scikit-learn uses all the rows;
-    `labels_`, `cluster_centers_` and `inertia_` are exact for the final tree. Memory holds the sample and the tree,
-    and data within half the limit is read once.
+    momentum, for every split on every level. So the sample chooses which clusters are split, where scikit-learn uses
+    all the rows; `labels_`, `cluster_centers_` and `inertia_` are exact for the final tree. Memory holds the sample
+    and the tree, and data within half the limit is read once.
 
     Parameters
     ----------
@@ -33,7 +32,7 @@ class BisectingKMeans(MeansModel, TreeModel):
     init : {"random", "k-means++"} or function
         How a split's two centres start. A function is called as in scikit-learn, with the cluster's sampled rows.
     n_init : int
-        Tries at each split, of which the best is kept.
+        Tries at each split. The first tree takes the one of least inertia.
     random_state : int, NumPy generator or None
     max_iter : int
         The most iterations for a split, and the most passes over all the rows.
@@ -46,7 +45,8 @@ class BisectingKMeans(MeansModel, TreeModel):
     bisecting_strategy : {"biggest_inertia", "largest_cluster"}
         Which cluster is split next. The largest is the one of most weight.
     n_trees : int
-        Trees grown on the sample, of which the one of least inertia is kept.
+        Trees grown on the sample, of which the one of least inertia is kept. Those after the first make at least four
+        tries at a split, and take the one that cuts least through the first tree's clusters.
 
     Attributes
     ----------
@@ -98,7 +98,7 @@ class BisectingKMeans(MeansModel, TreeModel):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         bisecting_strategy: str = "biggest_inertia",
-        n_trees: int = 4,
+        n_trees: int = 3,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -124,9 +124,8 @@ class BisectingKMeans(MeansModel, TreeModel):
             by_weight = self.bisecting_strategy == "largest_cluster"
             bisector = Bisector(self.init, int(self.n_init), self.max_iter, self.tol, by_weight)
             with rows.held(8, 32 * k * rows.n_features):
-                drawn = Seeder(k, False, sample_size(k, rows.n_features)).start(rows, "k-means++", draws).sample
+                drawn = sample_for(rows, k, draws)
                 require_rows(rows.tally.count, k)
-                assert drawn is not None
                 grown = bisector.best_of(self.n_trees, drawn, k, draws.step("splits"))
                 splits, nodes, self.n_iter_ = bisector.refine(rows, grown)
                 leaves = nodes.at(~np.arange(k))

@@ -71,7 +71,7 @@ class LinkageModel(Clusterer, TreeModel):
         """Build the tree of `X`, which is anything that `open_data` takes or returns. `y` is unused."""
         with self._fitting(X, sample_weight) as (data, rows):
             for name in ("_points", "_quantizer"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             require_rows(rows.n_rows, self.n_clusters or 1)
             self._fit_rows(data, rows)
         return self

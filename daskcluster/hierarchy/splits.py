@@ -1,24 +1,29 @@
 """A tree of 2-means splits: grown on a sample, and then refined on all the rows, every level in each pass."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskcluster.centroid.lloyd import move
+from daskcluster.centroid.seeding import sample_size, survey
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.samples import Sample
+from daskcluster.engine.samples import Sample, sample
 from daskcluster.engine.scheduler import Scheduler
 from daskcluster.kernels.descent import Planes, descend, planes_of, spread_about, two_means
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.means import Means, cluster_means, merge_means
+from daskcluster.kernels.nearest import nearest, pack
 from daskcluster.kernels.seeding import kmeans_plus_plus
 
 # Where clusters overlap, plain iterations creep, and each is a pass.
 _MOMENTUM = 0.8
+_GUIDED_TRIES = 4
+# A smaller gain is no reason to choose between two tries that found the same thing.
+_ROUNDING = 1e-10
 
 
 class Splits(NamedTuple):
@@ -67,6 +72,17 @@ def whole_census(children: np.ndarray, leaves: Census) -> Census:
     return nodes
 
 
+def sample_for(rows: Rows, k: int, draws: Draws) -> Sample:
+    """An even sample finds the bulk of the rows, and a second one adds those that are far from it."""
+    size = sample_size(k, rows.n_features)
+    drawn = sample(rows, size, draws.step("sample"))
+    if rows.n_rows <= size or len(drawn) == rows.tally.count:
+        return drawn
+    few = drawn[::4]
+    centers = few.values[kmeans_plus_plus(few.values, few.weights, k, draws.step("choices").generator())]
+    return survey(rows, drawn, centers, size, draws.step("survey"))[1]
+
+
 @dataclass(frozen=True)
 class Bisector:
     init: Any
@@ -81,16 +97,25 @@ class Bisector:
         return np.where(nodes.inertias > 0, nodes.weights, 0) if self.by_weight else nodes.inertias
 
     def best_of(self, n_trees: int, drawn: Sample, k: int, draws: Draws) -> Splits:
-        """A split that cuts through a cluster costs little at the time, so only whole trees can be compared."""
-        seeds, memory = [draws.step(tree) for tree in range(n_trees)], 3 * drawn.values.nbytes + 128 * len(drawn)
-        (least, best), *others = Scheduler(local=True).each("grow-trees", self._grow, seeds, drawn, k, memory=memory)
-        for inertia, splits in others:
-            if inertia < least * (1 - 1e-10):
-                least, best = inertia, splits
+        """The tree of least inertia on the sample.
+
+        A split that cuts a sliver off a cluster costs little at the time, and much at the end. The first tree shows
+        where the clusters are, so that the others can prefer splits that pass between them.
+        """
+        best, leaves = self._grow(draws.step(0), drawn, k)
+        if n_trees == 1 or not leaves.inertias.any():
+            return best
+        centers = leaves.means[leaves.weights > 0]
+        guided = replace(drawn, extras={"cluster": nearest(drawn.values, pack(centers))})
+        seeds, memory = [draws.step(tree) for tree in range(1, n_trees)], 3 * drawn.values.nbytes + 128 * len(drawn)
+        least = leaves.inertias.sum()
+        for splits, leaves in Scheduler(local=True).each("grow", self._grow, seeds, guided, k, memory=memory):
+            if leaves.inertias.sum() < least * (1 - _ROUNDING):
+                least, best = leaves.inertias.sum(), splits
         return best
 
-    def _grow(self, draws: Draws, drawn: Sample, k: int) -> tuple[float, Splits]:
-        """A tree of `k` leaves, and its inertia on the sample."""
+    def _grow(self, draws: Draws, drawn: Sample, k: int) -> tuple[Splits, Census]:
+        """A tree of `k` leaves, and their census."""
         rng = draws.generator()
         children, pairs = np.full((k - 1, 2), -1), np.empty((k - 1, 2, drawn.values.shape[1]))
         waiting = [(0.0, -1, 0, drawn)]
@@ -104,20 +129,25 @@ class Bisector:
                     heapq.heappush(waiting, (-rank, split, side, members[sides == side]))
         _number_leaves(children)
         splits = Splits(children, pairs)
-        return census_of(drawn.values, drawn.weights, descend(drawn.values, splits.planes), k).inertias.sum(), splits
+        return splits, census_of(drawn.values, drawn.weights, descend(drawn.values, splits.planes), k)
 
     def _bisect(self, members: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Census]:
-        """The best of `n_init` tries: its centres, each row's side, and the two halves."""
-        values, weights, best = members.values, members.weights, None
-        for _ in range(self.n_init):
+        """The best of some tries: its centres, each row's side, and the two halves."""
+        values, weights, clusters, least = members.values, members.weights, members.extras.get("cluster"), np.inf
+        for attempt in range(self.n_init if clusters is None else max(self.n_init, _GUIDED_TRIES)):
             pair = self._start(members, rng)
             sides = two_means(values, weights, pair, self.max_iter)
-            halves = census_of(values, weights, sides, 2)
-            # Rounding must not choose between two tries that found the same halves.
-            if best is None or halves.inertias.sum() < best[2].inertias.sum() * (1 - 1e-10):
-                best = pair, sides, halves
-        assert best is not None
-        return best
+            if clusters is None:
+                cost = census_of(values, weights, sides, 2).inertias.sum() if self.n_init > 1 else 0.0
+            else:  # the weight that is parted from most of its cluster
+                cost = (
+                    np.bincount(2 * clusters + sides, weights, 2 * clusters.max() + 2).reshape(-1, 2).min(axis=1).sum()
+                )
+            if not attempt or cost < least * (1 - _ROUNDING):
+                least, best = cost, (pair, sides)
+            if not least:
+                break
+        return *best, census_of(values, weights, best[1], 2)
 
     def _start(self, members: Sample, rng: np.random.Generator) -> np.ndarray:
         values, weights = members.values, members.weights

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.boxes import box_gap, inlined, row_gap
+from daskcluster.kernels.boxes import box_gap, row_gap
 from daskcluster.kernels.distances import reduced_distance
-from daskcluster.kernels.jit import inner
+from daskcluster.kernels.jit import inlined, inner
 from daskcluster.kernels.kdtree import STACK, Tree, first_leaf, per_node
 from daskcluster.kernels.merges import Merges, new_merges
 from daskcluster.kernels.norms import EUCLIDEAN
@@ -30,10 +30,14 @@ def prim(points: np.ndarray, norm: int, p: float) -> Merges:
 def _prim(points: np.ndarray, norm: int, p: float, edges: Merges) -> None:
     """The points outside the tree are the first rows, each with its shortest edge to the tree."""
     names, partners, lengths = edges
+    short = norm == EUCLIDEAN and points.shape[1] < 24  # too few features to repay a call and its vector set-up
     for newest in range(len(points) - 1, 0, -1):
         best, least = 0, np.inf
         for row in range(newest):
-            length = reduced_distance(norm, p, points, row, points, newest)
+            if short:
+                length = row_gap(np.int64(EUCLIDEAN), p, points, np.uint64(row), points, np.uint64(newest))
+            else:
+                length = reduced_distance(norm, p, points, row, points, newest)
             if length < lengths[row]:
                 lengths[row], partners[row] = length, names[newest]
             if lengths[row] < least:

@@ -138,7 +138,8 @@ def _frame_fan(ax: Any, angles: np.ndarray, names: list[str], top: float) -> Non
     """The names lie along the radii, inside the axes, so that the layout leaves them room."""
     margin = min(0.05 + 0.05 * max(map(len, names)), 0.8)
     ax.set(xticks=[], ylim=(1.06 * top, -margin * top))
-    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
+    ticks = [tick for tick in ax.get_yticks() if 0 <= tick <= top]
+    ax.set_yticks(ticks, [f"{tick:.4g}".replace("e+0", "e").replace("e+", "e") for tick in ticks])
     ax.set_rlabel_position(0)
     ax.tick_params(axis="y", labelsize=6, labelcolor=_TRUNK)
     ax.grid(color="0.92")

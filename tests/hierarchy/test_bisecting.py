@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 import daskcluster as dc
 from tests.support import blobs, counted, memory_limit, peak_bytes, same_partition
@@ -74,14 +75,15 @@ def test_too_few_distinct_rows():
     assert set(model.cluster_centers_.ravel()) == {5, 6, 7}
 
 
-def test_the_inertia_is_no_higher_than_scikit_learns_on_average():
+def test_many_separated_clusters_are_fitted_more_tightly_than_by_scikit_learn():
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((30_000, 8)) + rng.uniform(-10, 10, (16, 8))[rng.integers(16, size=30_000)]
-    ours, theirs = (
-        np.mean([kind(16, random_state=seed).fit(X).inertia_ for seed in range(3)])
-        for kind in (dc.BisectingKMeans, sklearn.cluster.BisectingKMeans)
-    )
-    assert ours <= theirs * (1 + 1e-9)
+    X = rng.standard_normal((15_000, 24)) + rng.uniform(-10, 10, (50, 24))[rng.integers(50, size=15_000)]
+    with threadpool_limits(1):
+        ours, theirs = (
+            np.mean([kind(50, random_state=seed).fit(X).inertia_ for seed in range(3)])
+            for kind in (dc.BisectingKMeans, sklearn.cluster.BisectingKMeans)
+        )
+    assert ours < theirs
 
 
 def test_a_large_sorted_store_with_a_few_remote_rows():

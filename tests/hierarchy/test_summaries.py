@@ -33,7 +33,7 @@ def test_summarised_ward_is_about_as_tight_as_exact():
 
 
 @pytest.mark.parametrize("kind", [dc.AgglomerativeClustering, dc.DivisiveClustering])
-def test_a_large_store_is_read_four_times_within_the_limit(kind):
+def test_a_large_store_is_read_four_times_within_the_limit(kind, tmp_path):
     X, truth = blobs(400_000, 8, 3)
     X, truth = X[np.argsort(truth)].astype(np.float32), np.sort(truth)
     X[-5:], truth[-5:] = X[-5:] + 1e4, 3
@@ -43,8 +43,9 @@ def test_a_large_store_is_read_four_times_within_the_limit(kind):
     stored, reads = counted(X, (7000, 8))
     with memory_limit("16MB"):
         assert peak_bytes(lambda: model.fit(stored)) < 16e6
-        assert_array_equal(model.labels_, expected)
+        dc.write_labels(model.labels_, tmp_path / "result.zarr", model=model, arrays={"leaves": model.leaves_})
     assert reads() == 4
+    assert_array_equal(dc.load(tmp_path / "result.zarr").labels_, expected)
 
 
 @pytest.mark.parametrize("metric", ["manhattan", "cosine", "hellinger", "jaccard"])
