@@ -23,6 +23,7 @@ __all__ = ["cluster_colors", "clusters"]
 
 _MAP_PIXELS = 800
 _NAMED = 18
+_STRIPES = 75
 _FEW_ROWS = 20_000
 _NOISE_COLOR = (0.72, 0.72, 0.72)
 
@@ -180,6 +181,8 @@ def _draw_points(data: Data, rows: Rows, bins: int | None, extent: Any, palette:
     tall = height / width if to_scale else 0.75
     bins = bins or int(np.clip(2 * math.sqrt(rows.n_rows), 100, _MAP_PIXELS))
     shape = (max(round(bins * min(tall, 1)), 1), max(round(bins / max(tall, 1)), 1))
+    if data.n_features == 1:  # or each cluster would be a hairline
+        shape = (min(shape[0], _STRIPES), shape[1])
     pixels = bin_points(rows, place, box, shape)
     image = palette(pixels.labels)
     if rows.n_rows > _FEW_ROWS and pixels.counts.any():
