@@ -126,7 +126,7 @@ def _output(
 def summarize(result: str, spherical: str, weights: str | None, **shared: Any) -> None:
     """Tabulate each cluster of RESULT: its size, and each feature's mean, spread and range."""
     from daskcluster.storage.columns import arrow
-    from daskcluster.storage.exporting import _write_csv
+    from daskcluster.storage.exporting import write_csv
 
     if shared["out"] and not shared["out"].lower().endswith(".csv"):
         raise click.UsageError("--out must end in .csv")
@@ -138,7 +138,7 @@ def summarize(result: str, spherical: str, weights: str | None, **shared: Any) -
     with _output(shared["out"], _is_our_table, shared, result, weights) as file, session.running(shared):
         table = dc.summarize(data, result, sample_weight=weights, spherical=None if spherical == "none" else spherical)
         if file is not None:
-            _write_csv(iter([arrow().RecordBatch.from_pandas(table.reset_index())]), file, verbatim=False)
+            write_csv(iter([arrow().RecordBatch.from_pandas(table.reset_index())]), file, verbatim=False)
     summary = {"clusters": int((table.index != dc.NOISE).sum()), "rows": int(table["count"].sum())}
     if shared["out"]:
         report.show(summary | {"table": shared["out"]}, shared)

@@ -92,7 +92,7 @@ def export(
     if source is not None and source.is_table:
         batches = _joined(batches, source.table.batches(kept_columns(source, keep)), field.shape, source.label)
     with publishing_file(target, overwrite, _is_our_parquet if is_parquet else _is_our_csv) as file:
-        written = _write_parquet(batches, file) if is_parquet else _write_csv(batches, file, verbatim)
+        written = _write_parquet(batches, file) if is_parquet else write_csv(batches, file, verbatim)
     return {"rows": math.prod(field.shape), **written, **(left_out(source) if source else {})}
 
 
@@ -198,7 +198,7 @@ def _write_parquet(batches: Iterator[Any], file: Any) -> dict[str, Any]:
     return {"columns": schema.names}
 
 
-def _write_csv(batches: Iterator[Any], file: Any, verbatim: bool) -> dict[str, Any]:
+def write_csv(batches: Iterator[Any], file: Any, verbatim: bool) -> dict[str, Any]:
     pa, csv, guarded, names = arrow(), arrow("csv"), 0, None
     for batch in batches:
         options = csv.WriteOptions(include_header=names is None)

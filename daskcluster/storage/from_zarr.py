@@ -27,6 +27,8 @@ def open_node(location: Location) -> Any:
         return zarr.open_group(node.store, mode="r", use_consolidated=False) if _is_group(node) else node
     except FileNotFoundError:
         return None
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"cannot read the zarr metadata of {location}, which may be damaged: {error!r}") from error
 
 
 def from_location(location: Location, component: str | None) -> Source:
