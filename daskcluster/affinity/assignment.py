@@ -9,8 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from daskcluster.centroid.kmeans import KMeans
 from daskcluster.engine import progress
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.means import cluster_means
 from daskcluster.kernels.nearest import nearest, pack
-from daskcluster.kernels.values import as_rows, unit_rows
+from daskcluster.kernels.values import as_rows, frozen, unit_rows
 
 WAYS = ("cosine", "kmeans", "discretize", "cluster_qr")
 
@@ -23,6 +24,9 @@ def find_centers(embedded: np.ndarray, sizes: np.ndarray, k: int, way: str, n_in
         model = KMeans(k, n_init=n_init, metric=metric, random_state=draws.generator())
         with progress.show_progress(False), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             centers = model.fit(embedded, sample_weight=sizes).cluster_centers_
+        if way == "cosine":
+            groups = cluster_means(_seen(embedded, way), frozen(sizes.astype(np.float64)), model.labels_, k)
+            centers = groups.means[groups.weights > 0]
     else:
         centers = _by_pivots(embedded[:, :k])
         if way == "discretize":
@@ -34,7 +38,18 @@ def find_centers(embedded: np.ndarray, sizes: np.ndarray, k: int, way: str, n_in
 
 def assign(embedded: np.ndarray, centers: np.ndarray, way: str) -> np.ndarray:
     """Each row's cluster."""
-    return nearest(as_rows(embedded if way == "kmeans" else unit_rows(embedded)), pack(centers))
+    return nearest(_seen(embedded, way), pack(centers))
+
+
+def _seen(embedded: np.ndarray, way: str) -> np.ndarray:
+    """Rows as the centres see them.
+
+    By direction alone, a boundary cuts into the larger cluster, whose rows are shorter. At full length, a small
+    cluster loses all but its core. So `"cosine"` takes the square root of each length.
+    """
+    if way == "cosine":
+        return as_rows(embedded / np.maximum(np.einsum("ij,ij->i", embedded, embedded), 1e-300)[:, None] ** 0.25)
+    return as_rows(embedded if way == "kmeans" else unit_rows(embedded))
 
 
 def _by_pivots(embedded: np.ndarray) -> np.ndarray:

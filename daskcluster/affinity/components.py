@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from daskcluster.kernels.distances import distance_named
+from daskcluster.kernels.landmarks import few_nearest
+from daskcluster.kernels.nearest import pack
+from daskcluster.kernels.values import frozen
 
 Gaps = Callable[[int], np.ndarray]
 """How far one node is from every node, by any measure that ranks them."""
@@ -55,6 +58,23 @@ def pieces_of(edges: Any, sizes: np.ndarray, gaps: Gaps, n_groups: int, spared: 
     for node in np.flatnonzero(stray):
         hosts[node] = np.argmin(gaps(node)[kept])
     return Pieces(kept, np.unique(labels[kept], return_inverse=True)[1], hosts)
+
+
+def chance_gaps(graph: csr_array, points: np.ndarray, n_neighbors: int, anchored: np.ndarray) -> csr_array:
+    """Faint edges from pieces with no `anchored` node, across gaps of up to three neighbourhoods' radii.
+
+    Random rows leave such gaps inside one group, above all along a curve.
+    """
+    labels = connected_components(graph, directed=False)[1]
+    adrift = ~np.isin(labels, labels[anchored])
+    if not adrift.any():
+        return csr_array(graph.shape)
+    others, squared = few_nearest(frozen(points), pack(points), min(4 * n_neighbors, len(points)))
+    reach = 9 * squared[:, min(n_neighbors, len(points) - 1)]
+    narrow = squared <= np.minimum(reach[:, None], reach[others])
+    nodes, places = np.nonzero(narrow & (labels[:, None] != labels[others]) & (adrift[:, None] | adrift[others]))
+    edges = csr_array((np.full(len(nodes), 1e-4), (nodes, others[nodes, places])), graph.shape)
+    return edges + edges.T
 
 
 def merged(pieces: Pieces, sizes: np.ndarray, gaps: Gaps, n_groups: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from daskcluster.affinity.landmarks import FEW_FEATURES
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.landmarks import WHOLE, tie
@@ -21,7 +22,7 @@ _STRIP_TIES = 2**16
 
 def usual_landmarks(n_features: int) -> int:
     """More dimensions take more to cover."""
-    return 1000 if n_features <= 3 else 2000
+    return 1000 if n_features <= FEW_FEATURES else 2000
 
 
 class Ties:
@@ -45,7 +46,7 @@ class Ties:
         return 4 * 12 * len(self) * min(len(self), 10 * self._count**2)
 
     def strips(self, values: np.ndarray) -> Iterator[tuple[slice, csr_array]]:
-        """Rows of `Z`, times `WHOLE`, as integers."""
+        """Rows of `Z`, times `WHOLE`, as integers. Each row is stored nearest landmark first."""
         step = max(_STRIP_TIES // self._count, 1)
         for start in range(0, len(values), step):
             strip = slice(start, start + step)

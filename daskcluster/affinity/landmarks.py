@@ -15,12 +15,14 @@ from daskcluster.engine.samples import Sample, join, sample
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.landmarks import few_nearest
 from daskcluster.kernels.nearest import pack
+from daskcluster.kernels.values import frozen
 
 AUTO_OR_COUNT = either(one_of("auto"), integer(2))
 SMALL = 2000
 """Up to this many rows, every one is a landmark by default."""
+FEW_FEATURES = 3
 _ITERATIONS = 5
-_NEIGHBORS = 5
+_LATTICE_NEIGHBORS = 5
 
 
 class Landmarks(NamedTuple):
@@ -28,23 +30,37 @@ class Landmarks(NamedTuple):
     """Distinct, in float64."""
     counts: np.ndarray
     """How many rows of `drawn` are nearest to each."""
+    lone: np.ndarray
+    """Which are known to stand for a single row."""
     drawn: Sample
     complete: bool
     """Whether every row is one of the points."""
 
     def n_neighbors(self, given: Any) -> int:
-        """A graph of random rows holds together from about log n neighbours. K-means centres are evenly spread."""
+        """A graph of `m` scattered points holds together from about `log(m)` neighbours.
+
+        In few dimensions k-means centres are close to a lattice, which needs fewer.
+        """
         if given != "auto":
             return int(given)
-        return 1 + max(math.ceil(math.log(len(self.points))), 1) if self.complete else _NEIGHBORS
+        if not self.complete and self.points.shape[1] <= FEW_FEATURES:
+            return _LATTICE_NEIGHBORS
+        return 1 + max(math.ceil(math.log(len(self.points))), 1)
 
     def gamma(self, given: float | None) -> float:
-        """By default, the narrowest kernel that still reaches from a typical row to several landmarks."""
-        if given is not None:
-            return float(given)
-        count = min(self.n_neighbors("auto"), len(self.points))
-        squared = few_nearest(self.drawn.values, pack(self.points), count)[1][:, -1]
-        return 1 / float(np.median(squared)) if count > 1 else 1.0
+        """By default, the narrowest kernel that the graph can carry.
+
+        Among rows, it falls to `1 / e` at a typical row's last neighbour. Among landmarks, a typical row and a
+        typical landmark both keep `1 / e**2` to the nearest landmark.
+        """
+        if given is not None or len(self.points) == 1:
+            return float(given or 1)
+        if self.complete:
+            return 1 / self._typical_square(self.drawn.values, self.n_neighbors("auto"))
+        return 2 / max(self._typical_square(self.drawn.values, 1), self._typical_square(frozen(self.points), 2))
+
+    def _typical_square(self, values: np.ndarray, rank: int) -> float:
+        return float(np.median(few_nearest(values, pack(self.points), min(rank, len(self.points)))[1][:, -1]))
 
 
 def choose_landmarks(
@@ -52,7 +68,8 @@ def choose_landmarks(
 ) -> Landmarks:
     """In one pass: every distinct row if they are few, and otherwise k-means centres of a sample and `also`.
 
-    `"auto"` is `usual`, or more if that would leave under 20 for each of `n_groups`.
+    `"auto"` is `usual`, or 20 for each of `n_groups` if that is more. It is also no more than a quarter of the
+    rows, so that each landmark is an average.
     """
     auto = n_landmarks == "auto"
     count = max(usual, 20 * n_groups) if auto else int(n_landmarks)
@@ -68,7 +85,8 @@ def choose_landmarks(
         points = drawn.values if complete else _centers(drawn, count, draws.step("centers").generator())
         points = np.unique(points, axis=0).astype(np.float64)
         counts = np.bincount(place(drawn.rows(), points).labels, minlength=len(points))
-    return Landmarks(points[counts > 0], counts[counts > 0], drawn, complete)
+    points, counts = points[counts > 0], counts[counts > 0]
+    return Landmarks(points, counts, (counts == 1) & whole, drawn, complete)
 
 
 def _centers(drawn: Sample, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,7 @@ from daskcluster.engine.rows import Rows
 from daskcluster.kernels.distances import distance_named
 from daskcluster.kernels.nearest import nearest, pack
 
-USUAL_LANDMARKS = 500
+KERNEL_LANDMARKS = 500
 NEGLIGIBLE = 1e-12
 """An affinity below this, beside the largest possible, is no edge."""
 _REMOTE = 1e-4

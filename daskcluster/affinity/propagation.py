@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
 
 from daskcluster.affinity.classes import codes_of, names_of, take_census
-from daskcluster.affinity.components import gaps_between, pieces_of
+from daskcluster.affinity.components import chance_gaps, gaps_between, pieces_of
 from daskcluster.affinity.graph import Ties, in_rows, usual_landmarks
 from daskcluster.affinity.landmarks import AUTO_OR_COUNT, choose_landmarks
 from daskcluster.affinity.laplacian import factored
@@ -19,7 +20,7 @@ from daskcluster.engine.blocks import NOISE, Block
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.landmarks import WHOLE
-from daskcluster.storage.data import Data
+from daskcluster.storage.data import Data, open_data
 
 _GAUSSIAN_NEIGHBORS = 20
 
@@ -66,12 +67,14 @@ class _Propagator(ClassifierMixin, Estimator):
         """Label every row of `X`. `y` is -1 where unknown, and may be in memory, lazy, a path or a column's name."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if getattr(y, "shape", ())[1:] == (1,) and len(open_data(X).reserving(y).shape) == 1:
+            y = column_or_1d(y, warn=True) if isinstance(y, np.ndarray) else y.squeeze(axis=1)
         with self._fitting(X, y=y) as (data, rows), rows.held():
             draws, usual = draws_from(self.random_state), usual_landmarks(rows.n_features)
             self.classes_, examples = take_census(rows, draws.step("examples"))
             k = len(self.classes_)
             landmarks = choose_landmarks(rows, self.n_landmarks, usual, k, draws.step("landmarks"), examples)
-            self._points, self._lone, self.exact_ = landmarks.points, landmarks.counts == 1, landmarks.complete
+            self._points, self._lone, self.exact_ = landmarks.points, landmarks.lone, landmarks.complete
             local_budget().require(32 * len(self._points) * k, f"scoring {k:,} classes", "lower n_landmarks")
             self.gamma_ = landmarks.gamma(self.gamma) if self.kernel == "rbf" else None
             gaussian = self.gamma_ and self.n_neighbors == "auto"
@@ -79,8 +82,10 @@ class _Propagator(ClassifierMixin, Estimator):
             ties, (pull, keep) = self._ties(), self._strengths()
             memory = ties.memory + ties.graph_bytes
             sums = in_rows(rows.reduce("tie-rows", _block_sums, operator.add, ties, self.classes_, memory=memory))
-            self._table = _solve(sums[:, :-k], sums[:, -k:].toarray(), self._points, pull)
-            self.n_iter_ = 1
+            graph, votes = sums[:, :-k], sums[:, -k:].toarray()
+            if self.exact_:
+                graph = graph + chance_gaps(graph, self._points, self.n_neighbors_, votes.any(axis=1))
+            self._table, self.n_iter_ = _solve(graph, votes, self._points, pull), 1
             scorer = _Scorer(ties, self._table, self.classes_, keep)
             self.labels_ = self.transduction_ = _classify(data, rows, scorer, names_of(self.classes_))
             if self.classes_.dtype != np.int32:
@@ -177,7 +182,7 @@ class LabelSpreading(_Propagator):
 
     It minimises Zhou's sum of roughness on the graph and distance from the labels, with the second part shared
     among the labelled rows alone. So unlabelled rows are not pulled towards zero, which would favour small
-    classes. With every row labelled, the two are the same.
+    classes.
 
     The graph, passes, memory, attributes and other parameters are those of `LabelPropagation`.
 
@@ -219,13 +224,17 @@ class LabelSpreading(_Propagator):
 
 
 def _block_sums(block: Block, ties: Ties, classes: np.ndarray) -> csr_array:
-    """`Z'Z` beside `Z'Y`, where `Y` has a one for each known label."""
+    """`Z'Z`, beside each landmark's count of labels by class.
+
+    A label goes to the nearest landmark alone: with its weight, it would hold even a weakly tied one fast.
+    """
     codes = codes_of(block.extras["y"], classes)
     graph, votes = ties.empty_graph(), csr_array((len(ties), len(classes)), dtype=np.int64)
     for strip, tied in ties.strips(block.values):
         known = np.flatnonzero(codes[strip] >= 0)
-        given = csr_array((np.full(len(known), WHOLE), (known, codes[strip][known])), (tied.shape[0], len(classes)))
-        graph, votes = graph + tied.T @ tied, votes + tied.T @ given
+        places = tied.indices[tied.indptr[known]], codes[strip][known]
+        votes = votes + csr_array((np.full(len(known), WHOLE**2), places), votes.shape)
+        graph = graph + tied.T @ tied
     return hstack([graph, votes], format="csr")
 
 

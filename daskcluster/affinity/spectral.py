@@ -16,14 +16,14 @@ from daskcluster.affinity.components import gaps_between, pieces_of
 from daskcluster.affinity.graph import Ties, landmark_graph, usual_landmarks
 from daskcluster.affinity.landmarks import AUTO_OR_COUNT, choose_landmarks, require_squares
 from daskcluster.affinity.laplacian import Spectrum, Wanted, by_eigengap, signs_of, spectrum_of
-from daskcluster.affinity.nystrom import NEGLIGIBLE, USUAL_LANDMARKS, Extension, solve_nystrom, solve_whole
+from daskcluster.affinity.nystrom import KERNEL_LANDMARKS, NEGLIGIBLE, Extension, solve_nystrom, solve_whole
 from daskcluster.base import NONE, Clusterer, Estimator, Rule, draws_from, either, integer, one_of, real, require_rows
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import all_rows
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.nearest import nearest, pack
-from daskcluster.kernels.values import unit_rows
+from daskcluster.kernels.values import frozen, unit_rows
 from daskcluster.storage.data import Data
 
 _USE_FEATURES = 'give the features, with affinity="nearest_neighbors"'
@@ -53,18 +53,19 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
     laplacian : {"random_walk", "symmetric", "unnormalized"}
         `"symmetric"` scales the embedding's rows to unit length (Ng, Jordan and Weiss 2001).
     n_landmarks : int or "auto"
-        `"auto"` is 500 for `"rbf"`, and otherwise 1,000 up to three features and 2,000 beyond. With no more rows
-        than landmarks, the method is exact.
+        `"auto"` is 1,000 up to three features and 2,000 beyond, or 500 for `"rbf"`. With no more rows than
+        landmarks, the method is exact.
     n_neighbors : int or "auto"
-        Landmarks that a row is tied to. `"auto"` is 5, or about `1 + log(n)` when every row is a landmark.
+        Landmarks that a row is tied to. `"auto"` is about `1 + log(n_landmarks)`, or 5 on large data with up to
+        three features.
     gamma : float, optional
-        Of `exp(-gamma * distance**2)`. By default, one over the median squared distance to the last such neighbour.
+        Of `exp(-gamma * distance**2)`. By default, the narrowest kernel that the landmarks can carry.
     max_clusters : int
     n_components : int, optional
         Eigenvectors in the embedding; by default, one for each cluster.
     assign_labels : {"cosine", "kmeans", "discretize", "cluster_qr"}
-        `"cosine"` is k-means on the embedded rows' directions, which a small, loosely tied group cannot dominate.
-        Only `"kmeans"` heeds their lengths, and so tells the two normalised Laplacians apart.
+        `"cosine"` groups the embedded rows by direction, which a small, loosely tied group cannot dominate, and
+        then draws boundaries between the groups' means. The others are as in scikit-learn.
     n_init : int
         Starts of k-means.
     random_state : int, NumPy generator or None
@@ -192,7 +193,7 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
 
     def _fit_features(self, data: Data, rows: Rows, draws: Draws) -> None:
         rbf, wanted = self.affinity == "rbf", self._wanted()
-        usual = USUAL_LANDMARKS if rbf else usual_landmarks(rows.n_features)
+        usual = KERNEL_LANDMARKS if rbf else usual_landmarks(rows.n_features)
         with rows.held():
             landmarks = choose_landmarks(rows, self.n_landmarks, usual, wanted.n_groups, draws.step("landmarks"))
             self._require_rows(rows.tally.count)
@@ -206,15 +207,16 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
                 self._points = extension.points
                 sizes = np.bincount(nearest(landmarks.drawn.values, pack(self._points)), minlength=len(self._points))
             else:
-                self._points, self._lone = landmarks.points, landmarks.counts == 1
+                self._points, self._lone = landmarks.points, landmarks.lone
                 self.n_neighbors_ = landmarks.n_neighbors(self.n_neighbors)
                 graph = landmark_graph(rows, Ties(self._points, self._lone, self.n_neighbors_))
                 sizes, gaps = graph.sum(axis=1), gaps_between(self._points)
                 spectrum = spectrum_of(graph, pieces_of(graph, sizes, gaps, wanted.n_groups), sizes, gaps, wanted)
-            self._table, signs = self._cluster(spectrum, sizes, draws)
+            k, self._table, signs = self._choose(spectrum)
             if rbf:
                 assert extension.coefficients is not None
                 self._kernel = [extension.to_degree, extension.degrees, extension.coefficients[:, : len(signs)] * signs]
+            self._cluster(self._embedding().of(frozen(self._points)), sizes, k, draws)
             self.labels_ = self._labels(data, rows)
 
     def _fit_matrix(self, data: Data, rows: Rows, draws: Draws) -> None:
@@ -230,23 +232,26 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
             return -graph[node]
 
         pieces = pieces_of(graph > NEGLIGIBLE * graph.max(), sizes, gaps, wanted.n_groups)
-        table, _ = self._cluster(spectrum_of(graph, pieces, sizes, gaps, wanted), sizes, draws)
+        k, table, _ = self._choose(spectrum_of(graph, pieces, sizes, gaps, wanted))
         embedded, self.exact_ = _scaled(table, self.laplacian), True
-        self.labels_ = data.wrap(rows.map("label", _look_up, indices, assign(embedded, self._centers, self._way)))
+        self._cluster(embedded, sizes, k, draws)
+        self.labels_ = data.wrap(
+            rows.map("label", _look_up, indices, assign(embedded, self._centers, self.assign_labels))
+        )
         shape = {"dtype": rows.dtype, "width": embedded.shape[1], "fill": np.nan}
         self.embedding_ = data.wrap(rows.map("embed", _look_up, indices, embedded, **shape), "embedding", "component")
 
-    def _cluster(self, spectrum: Spectrum, sizes: np.ndarray, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-        """Find the clusters among the graph's nodes. It gives the eigenvectors used, and how they were flipped."""
+    def _choose(self, spectrum: Spectrum) -> tuple[int, np.ndarray, np.ndarray]:
+        """The number of clusters, the eigenvectors to use, and how they were flipped."""
+        self.eigenvalues_ = spectrum.values
         k = by_eigengap(spectrum.values[: self._most + 1]) if self.n_clusters == "auto" else self._most
         vectors = spectrum.vectors[:, : self.n_components or k]
         signs = signs_of(vectors)
-        embedded = _scaled(vectors * signs, self.laplacian)
-        # One eigenvector is constant, and has no direction to tell.
-        self._way = self.assign_labels if len(signs) > 1 else "kmeans"
-        self._centers = find_centers(embedded, sizes, k, self._way, self.n_init, draws.step("clusters"))
-        self.eigenvalues_, self.n_clusters_ = spectrum.values, len(self._centers)
-        return vectors * signs, signs
+        return k, vectors * signs, signs
+
+    def _cluster(self, embedded: np.ndarray, sizes: np.ndarray, k: int, draws: Draws) -> None:
+        self._centers = find_centers(embedded, sizes, k, self.assign_labels, self.n_init, draws.step("clusters"))
+        self.n_clusters_ = len(self._centers)
 
     def _embedding(self) -> "_Embedding":
         if self.gamma_ is not None:
@@ -256,7 +261,7 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
 
     def _labels(self, data: Data, rows: Rows) -> Any:
         embedding = self._embedding()
-        arguments = (embedding, self._centers, self._way)
+        arguments = (embedding, self._centers, self.assign_labels)
         return data.wrap(rows.map("predict", _label_block, *arguments, memory=embedding.memory))
 
     @property
@@ -303,16 +308,19 @@ class _Embedding:
         for strip, vectors in self.extension.extend(values, self.table):
             yield strip, _scaled(vectors, self.laplacian)
 
+    def of(self, values: np.ndarray) -> np.ndarray:
+        result = np.empty((len(values), self.table.shape[1]))
+        for strip, embedded in self.strips(values):
+            result[strip] = embedded
+        return result
+
 
 def _scaled(vectors: np.ndarray, laplacian: str) -> np.ndarray:
     return unit_rows(vectors) if laplacian == "symmetric" else vectors
 
 
 def _embed_block(block: Block, embedding: _Embedding) -> np.ndarray:
-    result = np.empty((len(block), embedding.table.shape[1]))
-    for strip, embedded in embedding.strips(block.values):
-        result[strip] = embedded
-    return result
+    return embedding.of(block.values)
 
 
 def _label_block(block: Block, embedding: _Embedding, centers: np.ndarray, way: str) -> np.ndarray:
