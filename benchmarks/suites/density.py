@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import dask.array as da
+import joblib
 import numpy as np
 import sklearn.cluster
 from scipy.stats import chi2
@@ -49,6 +50,7 @@ def contender(name, path, eps, metric):
         few = X[np.argsort(X[:, 0])[:20_000]]
         fit(np.vstack([few, few[:100].repeat(MIN_SAMPLES, axis=0)]))
     elif name == "scikit-learn":
+        joblib.parallel_config("threading")  # in a pool's process, its default backend would take one core
         fit = sklearn.cluster.DBSCAN(eps, min_samples=MIN_SAMPLES, metric=metric, n_jobs=-1).fit_predict
     elif name == "intelex":
         from sklearnex.cluster import DBSCAN

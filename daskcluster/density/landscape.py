@@ -56,9 +56,9 @@ class Landscape:
             halos = Halos(shuffle.scratch, rims, ball, int(shuffle.sizes.max()))
             measure = partial(_weight_within, halos, ball, bell_of(distance, width) if width else FLAT)
         else:
-            measure = partial(_closeness, n_neighbors, min(_QUERIES, shuffle.task_bytes // 64))
+            measure = partial(_closeness, n_neighbors or 0, min(_QUERIES, shuffle.task_bytes // 64))
         self._densities = self._each("density", _find_densities, measure)
-        self._densest = min(self._densities.values(), key=lambda local: (-local.highest, local.index))
+        self._densest = min(self._densities.values(), key=lambda local: (-local.highest, local.row))
         self._deltas = self._each("delta", _find_deltas, self._densities, self._densest.point)
 
     def _each(self, name: str, function: Callable[..., Any], *args: Any, combine: Any = None) -> Any:
@@ -70,7 +70,7 @@ class Landscape:
     def peaks(self, most: int | None, least: Thresholds) -> tuple[np.ndarray, np.ndarray]:
         """`PEAK`s: the `most` best rows past the thresholds, best first; and enough others to draw the graph."""
         farthest = max(gap for _, gap in self._deltas.values())
-        self._table = partial(_table, self._densities, self._deltas, self._densest.index, farthest)
+        self._table = partial(_table, self._densities, self._deltas, self._densest.row, farthest)
         chance = _GRAPH_OTHERS / self._rows.tally.count
         combine = partial(_merge_peaks, most, self._rows.budget.require)
         best, far, others = self._each("find-peaks", _find_peaks, self._table, most, least, chance, combine=combine)
@@ -145,9 +145,9 @@ class _Densities(NamedTuple):
     saved: Saved
     """Of the rows in the tree's order, and the nodes' `Ranks`."""
     highest: float
-    index: int
+    row: int
     point: np.ndarray
-    """With `highest` and `index`, of the partition's densest row."""
+    """With `highest` and `row`, of the partition's densest row."""
 
 
 def _find_densities(partition: int, work: _Work, measure: Callable[..., np.ndarray]) -> _Densities:

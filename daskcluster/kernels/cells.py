@@ -132,7 +132,7 @@ class Grid:
         for steps, width in self._stencil:
             shift = sum(step * int(stride) for step, stride in zip(steps, self._strides, strict=False))
             if not (one_way and shift < 0):
-                cells = cells if tags else cells[wanted[cells]]
+                cells = cells if tags else cells.compress(wanted.take(cells))
                 least = 1 if one_way and not shift else shift - width
                 yield found[: _sweep(cells, self._query_keys, self._target_keys, least, shift + width, found)]
 
@@ -165,7 +165,7 @@ def _number_cells(values: np.ndarray, origin: np.ndarray, scale: float, strides:
 @inner
 def _sweep(cells: np.ndarray, keys: np.ndarray, others: np.ndarray, least: int, most: int, found: np.ndarray) -> int:
     """For each cell, the run of `others` from `least` to `most` above its key. Two sentinels end `others`."""
-    count = first = np.uint64(0)
+    count = first = last = np.uint64(0)
     one = np.uint64(1)
     for cell in cells:
         low, high = keys[np.uint64(cell)] + least, keys[np.uint64(cell)] + most
@@ -173,12 +173,12 @@ def _sweep(cells: np.ndarray, keys: np.ndarray, others: np.ndarray, least: int, 
         first += np.uint64(others[first] < low) + np.uint64(others[first + one] < low)
         while others[first] < low:
             first += one
-        last = first
-        for place in range(first, min(first + np.uint64(most - least + 1), np.uint64(len(others)))):
-            last += np.uint64(others[place] <= high)
+        last += np.uint64(others[last] <= high) + np.uint64(others[last + one] <= high)
+        while others[last] <= high:
+            last += one
         found[count, 0], found[count, 1], found[count, 2] = cell, first, last
         count += np.uint64(last > first)
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 class Leaves:

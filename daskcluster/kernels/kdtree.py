@@ -111,4 +111,4 @@ def _move_below(keys: np.ndarray, order: np.ndarray, first: int, last: int, pivo
         keys[place], order[place] = keys[cut], order[cut]
         keys[cut], order[cut] = key, row
         cut += np.uint64(key < pivot)
-    return np.int64(cut)
+    return int(np.int64(cut))

@@ -18,6 +18,7 @@ from daskcluster.kernels.union_find import find, flatten, union
 GRID_FEATURES = 3
 TREE_FEATURES = 12
 NO_LABEL = np.iinfo(np.int64).max
+_SHORT_RUN = 6 * WIDTH  # targets that are quicker to scan than to bound
 # Terms of a smooth density are multiples of this, so that their sum is exact in any order.
 _QUANTUM = 2.0**-28
 
@@ -126,9 +127,45 @@ def weigh(
     if index.cliques and queries is targets and bell is FLAT:
         wanted = cell_weights < enough
         sums[np.repeat(~wanted, sizes)] = enough
+    counting = isinstance(index, Grid) and ball.norm == EUCLIDEAN and bell is FLAT and not len(weights)
     for pairs in index.pairs(wanted):
+        if counting:
+            pairs = pairs[
+                : _count_short_runs(ball.radius, float(enough), pairs, index.queries, index.targets, sums, wanted)
+            ]
         _weigh(ball, bell, float(enough), pairs, index.queries, index.targets, weights, cell_weights, sums, wanted)
     return _unsorted(index.queries, sums)
+
+
+@inner
+def _count_short_runs(
+    radius: float,
+    enough: float,
+    pairs: np.ndarray,
+    queries: Cells,
+    targets: Cells,
+    sums: np.ndarray,
+    wanted: np.ndarray,
+) -> int:
+    """`_weigh` for the commonest case, with few branches. It moves the pairs that it leaves to the front."""
+    left = 0
+    for pair in range(len(pairs)):
+        cell, first, last = np.uint64(pairs[pair, 0]), np.uint64(pairs[pair, 1]), np.uint64(pairs[pair, 2])
+        start, stop = targets.starts[first], targets.starts[last]
+        if stop - start > _SHORT_RUN:
+            pairs[left, 0], pairs[left, 1], pairs[left, 2] = cell, first, last
+            left += 1
+            continue
+        unfinished = False
+        for row in range(np.uint64(queries.starts[cell]), np.uint64(queries.starts[cell + np.uint64(1)])):
+            mask, shift = near_row(targets.columns, start, radius, queries.points, np.int64(row)), WIDTH
+            while shift < stop - start:
+                mask |= near_row(targets.columns, start + shift, radius, queries.points, np.int64(row)) << shift
+                shift += WIDTH
+            sums[row] += bit_count(mask & ((1 << (stop - start)) - 1))
+            unfinished |= sums[row] < enough
+        wanted[cell] = unfinished
+    return left
 
 
 @inner
@@ -150,7 +187,7 @@ def _weigh(
         if not wanted[cell]:
             continue
         begin, end = queries.starts[cell], queries.starts[cell + 1]
-        if starts[last] - starts[first] <= 4 * WIDTH and last - first > 1:  # a short run of cells is scanned as one
+        if starts[last] - starts[first] <= _SHORT_RUN and last - first > 1:  # a short run of cells is scanned as one
             for row in range(begin, end):
                 sums[row] = _add(
                     ball, bell, enough, sums[row], points, row, targets, weights, starts[first], starts[last]
