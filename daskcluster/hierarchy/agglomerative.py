@@ -162,7 +162,9 @@ class AgglomerativeClustering(LinkageModel):
             needed = center_linkage_bytes(*leaves.points.shape)
             local_budget().require(needed, f"the tree of {len(leaves):,} leaves", "lower max_leaves")
             return center_linkage(leaves.points, leaves.weights, self.linkage)
-        return matrix_linkage(leaves.triangle(), leaves.weights, self.linkage)
+        order, arranged = leaves.by_place()
+        merges = matrix_linkage(arranged.triangle(), arranged.weights, self.linkage)
+        return Merges(order[merges.a], order[merges.b], merges.heights)
 
     def _connected_merges(self, leaves: Leaves, rows: Rows) -> Merges:
         graph = self.connectivity

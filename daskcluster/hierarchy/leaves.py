@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from daskcluster.engine.samples import all_rows
 from daskcluster.engine.scheduler import Scheduler
 from daskcluster.hierarchy.summaries import Quantizer
 from daskcluster.kernels.distances import Distance
+from daskcluster.kernels.kdtree import build_tree
 from daskcluster.kernels.means import Means
 from daskcluster.kernels.norms import JACCARD
 from daskcluster.kernels.triangle import put_rows, row_start
@@ -50,6 +51,13 @@ class Leaves:
     def looked_up(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         assert self.given is not None
         return self.given[row_start(np.maximum(a, b)) + np.minimum(a, b)]
+
+    def by_place(self) -> tuple[np.ndarray, "Leaves"]:
+        """An order that keeps near leaves together, where that would save time, and the leaves in it."""
+        if self.points is None or len(self) <= 2000 or self.points.shape[1] > 32:
+            return np.arange(len(self)), self
+        order = build_tree(self.points).order
+        return order, replace(self, weights=self.weights[order], points=as_rows(self.points[order]))
 
     def triangle(self) -> np.ndarray:
         """Every distance, measured on all this process's threads. The caller may overwrite it."""

@@ -95,11 +95,13 @@ def _follow_chain(
     merges: Merges,
 ) -> None:
     """Each link of the chain has its row in `cache`, in the order of `live`, so most rows are gathered once."""
-    n, length = len(weights), 0
+    n, length, start = len(weights), 0, 0
     for done in range(n - 1):
         live = everyone[: n - done]
         if not length:
-            chain[0], length = live[-1], 1
+            # Sweeping down from the last row leaves few live rows after the chain's, if neighbours are close in order.
+            start = live[_place(live, start) - 1]
+            chain[0], length = start, 1
         while True:
             for link in range(max(length - 2, 0), length):
                 if owners[link % _CACHED] != chain[link]:

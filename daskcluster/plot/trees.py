@@ -10,7 +10,7 @@ from daskcluster.plot.canvas import axes
 
 __all__ = ["dendrogram"]
 
-_TRUNK = "0.45"
+_TRUNK = "black"  # the colour cycle has a grey
 _OPENING = 0.05  # the share of a fan's circle that is left for the scale
 
 

@@ -58,6 +58,7 @@ def test_other_distances(metric):
     assert metric == "manhattan" or model.distances_[-1] == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_few_rows_under_a_mask_are_exact():
     X, mask = blobs(900)[0], np.arange(900) % 10 == 0
     model = dc.AgglomerativeClustering(3, max_leaves=100).fit(dc.open_data(X, mask=mask))

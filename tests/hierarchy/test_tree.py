@@ -94,7 +94,7 @@ def test_a_truncated_dendrogram_counts_every_row(model, style):
     names = [text.get_text() for text in (ax.texts if style == "fan" else ax.get_xticklabels())]
     counts = [int(name.split("(")[1][:-1]) if "(" in name else 1 for name in names]
     assert sorted(counts) == sorted(np.bincount(model.cut(5)))
-    assert {line.get_color() for line in ax.lines} == {"C0", "C1", "C2", "0.45"}
+    assert {line.get_color() for line in ax.lines} == {"C0", "C1", "C2", "black"}
 
 
 @pytest.mark.parametrize(
