@@ -1,9 +1,11 @@
 """Temporary objects that the client and every worker can reach, in a folder or at a URL."""
 
+import concurrent.futures.thread  # noqa: F401  (so that its exit hook is registered before ours, and runs after)
 import contextlib
 import math
 import os
 import tempfile
+import threading
 import uuid
 import weakref
 from dataclasses import dataclass
@@ -27,13 +29,16 @@ class Scratch:
 
     def __init__(self) -> None:
         base = dask.config.get("daskcluster.scratch", None) or dask.config.get("temporary-directory", None)
-        options = dask.config.get("daskcluster.scratch-options", None) or {}
+        options = {"use_listings_cache": False, **(dask.config.get("daskcluster.scratch-options", None) or {})}
         self._files, base = fsspec.url_to_fs(os.fspath(base or tempfile.gettempdir()), **options)
         self._local = isinstance(self._files, LocalFileSystem)
         self.path = f"{base.rstrip('/')}/.daskcluster-scratch-{uuid.uuid4().hex}"
         if self._local:
             os.makedirs(self.path, mode=0o700)
-        weakref.finalize(self, _remove, self._files, self.path, os.getpid())
+        remove = weakref.finalize(self, _remove, self._files, self.path, os.getpid())
+        if not self._local:
+            # Reaching a host needs thread pools, which Python stops before `atexit` runs. This is their own hook.
+            threading._register_atexit(remove)  # type: ignore[attr-defined]
         self._files.pipe_file(f"{self.path}/{_MARK}", b"")
 
     def write(self, name: str, *arrays: np.ndarray) -> None:
@@ -41,9 +46,14 @@ class Scratch:
         self._check_visible()
         target = f"{self.path}/{name}"
         draft = f"{target}.{uuid.uuid4().hex}" if self._local else target
-        with self._files.open(draft, "wb") as file:
-            for array in arrays:
-                file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        try:
+            with self._files.open(draft, "wb") as file:
+                for array in arrays:
+                    file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        except OSError as error:
+            raise OSError(
+                f"cannot write in the scratch folder {self.path} ({error}): daskcluster.scratch (--scratch) moves it"
+            ) from error
         if self._local:
             os.replace(draft, target)
 
@@ -71,7 +81,7 @@ class Scratch:
 
 def _remove(files: Any, path: str, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):  # each provider has its own kinds
             files.rm(path, recursive=True)
 
 
