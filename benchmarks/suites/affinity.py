@@ -2,6 +2,7 @@
 
 import dask
 import dask.array as da
+import joblib
 import numpy as np
 import sklearn.cluster
 import sklearn.semi_supervised
@@ -83,7 +84,12 @@ def moons_job(who, n):
         model = sklearn.cluster.SpectralClustering(2, affinity="nearest_neighbors", random_state=0, n_jobs=-1)
     else:
         model = dc.SpectralClustering(2, random_state=0)
-    return lambda: (truth, np.asarray(model.fit(X).labels_))
+
+    def job():
+        with joblib.parallel_config("threading"):  # a pool's worker may start no processes
+            return truth, np.asarray(model.fit(X).labels_)
+
+    return job
 
 
 @benchmark
@@ -133,7 +139,12 @@ def affinity_spreading_digits():
 def spreading_job(who, n):
     X, truth = dask.compute(*dc.datasets.make_blobs(n, 16, centers=10, cluster_std=4, random_state=0))
     y = one_percent(truth, 0)
-    return lambda: (truth, spreader(who).fit(X, y).transduction_)
+
+    def job():
+        with joblib.parallel_config("threading"):
+            return truth, spreader(who).fit(X, y).transduction_
+
+    return job
 
 
 @benchmark

@@ -55,7 +55,7 @@ def pieces_of(edges: Any, sizes: np.ndarray, gaps: Gaps, n_groups: int, spared: 
     if 2 * sizes[stray].sum() > sizes.sum() or np.count_nonzero(~stray) < n_groups:
         stray = weights == 0
     kept, hosts = np.flatnonzero(~stray), np.cumsum(~stray) - 1
-    for node in np.flatnonzero(stray):
+    for node in np.flatnonzero(stray).tolist():
         hosts[node] = np.argmin(gaps(node)[kept])
     return Pieces(kept, np.unique(labels[kept], return_inverse=True)[1], hosts)
 

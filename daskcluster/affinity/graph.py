@@ -46,7 +46,7 @@ class Ties:
         return 4 * 12 * len(self) * min(len(self), 10 * self._count**2)
 
     def strips(self, values: np.ndarray) -> Iterator[tuple[slice, csr_array]]:
-        """Rows of `Z`, times `WHOLE`, as integers. Each row is stored nearest landmark first."""
+        """Rows of `Z`, times `WHOLE`, as integers. Each stores equally many, nearest landmark first."""
         step = max(_STRIP_TIES // self._count, 1)
         for start in range(0, len(values), step):
             strip = slice(start, start + step)

@@ -118,7 +118,8 @@ def solve_nystrom(rows: Rows, landmarks: Landmarks, gamma: float, wanted: Wanted
     root = _whitening(among, 1e-9)
     extension = replace(extension, to_degree=root @ (degrees @ root), degrees=degrees)
     memory = extension.memory + 8 * among.nbytes
-    values, coefficients = _solve(root, *rows.reduce("nystrom", _grams, operator.add, extension, memory=memory), wanted)
+    first, second = rows.reduce("nystrom", _grams, operator.add, extension, memory=memory)
+    values, coefficients = _solve(root, first, second, wanted)
     if not len(values):
         raise ValueError(f"with gamma={gamma:g}, no row is similar to any other: lower gamma")
     table = among @ coefficients / np.maximum(degrees, 1)[:, None]

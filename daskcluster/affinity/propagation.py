@@ -23,6 +23,8 @@ from daskcluster.kernels.landmarks import WHOLE
 from daskcluster.storage.data import Data, open_data
 
 _GAUSSIAN_NEIGHBORS = 20
+_STRONG = 0.25
+"""A tie is strong from this share of its row's strongest."""
 
 
 class _Propagator(ClassifierMixin, Estimator):
@@ -226,14 +228,17 @@ class LabelSpreading(_Propagator):
 def _block_sums(block: Block, ties: Ties, classes: np.ndarray) -> csr_array:
     """`Z'Z`, beside each landmark's count of labels by class.
 
-    A label goes to the nearest landmark alone: with its weight, it would hold even a weakly tied one fast.
+    A label is shared among its row's strong ties only: with its weight, it would hold even a weak one fast.
     """
     codes = codes_of(block.extras["y"], classes)
     graph, votes = ties.empty_graph(), csr_array((len(ties), len(classes)), dtype=np.int64)
     for strip, tied in ties.strips(block.values):
         known = np.flatnonzero(codes[strip] >= 0)
-        places = tied.indices[tied.indptr[known]], codes[strip][known]
-        votes = votes + csr_array((np.full(len(known), WHOLE**2), places), votes.shape)
+        nearest, shares = (array.reshape(tied.shape[0], -1)[known] for array in (tied.indices, tied.data))
+        shares *= shares >= _STRONG * shares[:, :1]
+        shares = shares * WHOLE**2 // shares.sum(axis=1, keepdims=True)
+        places = nearest.ravel(), codes[strip][known].repeat(shares.shape[1])
+        votes = votes + csr_array((shares.ravel(), places), votes.shape)
         graph = graph + tied.T @ tied
     return hstack([graph, votes], format="csr")
 
@@ -290,7 +295,7 @@ def _block_classes(block: Block, scorer: _Scorer, names: np.ndarray) -> np.ndarr
 
 
 def _distributions(data: Data, rows: Rows, scorer: _Scorer) -> Any:
-    shape = {"dtype": np.float64, "width": len(scorer.classes), "fill": np.nan}
+    shape: dict[str, Any] = {"dtype": np.float64, "width": len(scorer.classes), "fill": np.nan}
     shares = rows.map("predict-proba", _block_shares, scorer, memory=scorer.memory, **shape)
     return data.wrap(shares, "probabilities", "class")
 

@@ -178,7 +178,7 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
         with self._reporting():
             data, rows = self._open(X)
             embedding, width = self._embedding(), self._n_features_out
-            shape = {"dtype": rows.dtype, "width": width, "fill": np.nan}
+            shape: dict[str, Any] = {"dtype": rows.dtype, "width": width, "fill": np.nan}
             embedded = rows.map("transform", _embed_block, embedding, memory=embedding.memory, **shape)
         return data.wrap(embedded, "embedding", "component")
 
@@ -215,7 +215,7 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
             k, self._table, signs = self._choose(spectrum)
             if rbf:
                 assert extension.coefficients is not None
-                self._kernel = [extension.to_degree, extension.degrees, extension.coefficients[:, : len(signs)] * signs]
+                self._kernel = (extension.to_degree, extension.degrees, extension.coefficients[:, : len(signs)] * signs)
             self._cluster(self._embedding().of(frozen(self._points)), sizes, k, draws)
             self.labels_ = self._labels(data, rows)
 
@@ -238,7 +238,7 @@ class SpectralClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clus
         self.labels_ = data.wrap(
             rows.map("label", _look_up, indices, assign(embedded, self._centers, self.assign_labels))
         )
-        shape = {"dtype": rows.dtype, "width": embedded.shape[1], "fill": np.nan}
+        shape: dict[str, Any] = {"dtype": rows.dtype, "width": embedded.shape[1], "fill": np.nan}
         self.embedding_ = data.wrap(rows.map("embed", _look_up, indices, embedded, **shape), "embedding", "component")
 
     def _choose(self, spectrum: Spectrum) -> tuple[int, np.ndarray, np.ndarray]:

@@ -34,7 +34,8 @@ def test_scores_are_the_limit_of_averaging_over_neighbours(model, pull, keep):
     y = np.where(np.arange(500) < 10, np.arange(500) % 3, -1)
     model.set_params(n_landmarks=30, random_state=0).fit(X, y)
     Z, given, scores = ties_of(model, X), np.eye(3)[y[:10]], np.zeros((30, 3))
-    edges = np.hstack([Z.T @ Z, pull * 50 * np.eye(30)[Z[:10].argmax(axis=1)].T])
+    strong = Z[:10] * (Z[:10] >= Z[:10].max(axis=1, keepdims=True) / 4)
+    edges = np.hstack([Z.T @ Z, pull * 50 * strong.T / strong.sum(axis=1)])
     for _ in range(3000):
         scores = edges @ np.vstack([scores, given]) / edges.sum(axis=1, keepdims=True)
     expected = Z @ scores
