@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -54,12 +55,13 @@ def main():
         for name, function in harness.BENCHMARKS.items():
             if not name.startswith(tuple(options.names or [""])):
                 continue
+            started = time.perf_counter()
             try:
                 table = markdown(list(function()))
             except harness.NoPublicData:
                 print(f"\n{name}: skipped, since it needs --data")
                 continue
-            print(f"\n{name}\n{table}", flush=True)
+            print(f"\n{name} ({time.perf_counter() - started:.0f} s)\n{table}", flush=True)
             if options.record:
                 record(name, table)
 

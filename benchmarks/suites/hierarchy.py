@@ -75,7 +75,7 @@ def hierarchy_summaries():
 @benchmark
 def hierarchy_store():
     X, truth = dc.datasets.make_blobs(scaled(50_000_000), 16, centers=50, random_state=1)
-    path = store("blobs-50M-16", lambda: X)
+    path = store("hierarchy-blobs", lambda: X)
     run = command("agglomerative", path, "-k", 50, "--memory-limit", "1GB")
     first = slice(min(len(X), 1_000_000))
     labels = zarr.open_array(SETTINGS["stores"] / "result.zarr" / "labels", mode="r")[first]

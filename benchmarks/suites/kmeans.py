@@ -1,6 +1,7 @@
 """K-means. Every contender's inertia is recomputed here, in float64, from its centres."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -184,12 +185,25 @@ def kmeans_pass():
 
 @benchmark
 def kmeans_beyond_memory():
-    n = int(1.1 * psutil.virtual_memory().total / 128 / 1e7 + 1) * 10_000_000
-    path = blob_store(n, 1)
+    """The store is copies of a smaller one's chunk files, which are far quicker to make than new rows."""
+    source, path = blob_store(10_000_000, 1), SETTINGS["stores"] / "beyond-memory.zarr"
+    small = zarr.open_array(source, mode="r")
+    count = scaled(1.15 * psutil.virtual_memory().total) // (small.chunks[0] * 128)
+    large = zarr.create_array(path, shape=(count * small.chunks[0], 32), chunks=small.chunks, dtype=small.dtype)
+    for chunk in range(count):
+        shutil.copytree(f"{source}/c/{chunk % (small.nchunks - 1)}", path / "c" / str(chunk))
+    os.sync()
     for name, options in (("threads", []), ("two workers", ["--workers", 2])):
         run = command("kmeans", path, "-k", 100, "--memory-limit", "1GB", *options)
-        per_row = f"{run.summary['inertia'] / scaled(n):.4f}"
-        yield {"on": name, "GB": scaled(n) * 128 / 1e9, **usage(run, path), "inertia a row": per_row}
+        per_row = f"{run.summary['inertia'] / large.shape[0]:.4f}"
+        yield {
+            "on": name,
+            "rows": large.shape[0],
+            "GB": large.nbytes / 1e9,
+            **usage(run, path),
+            "inertia a row": per_row,
+        }
+    shutil.rmtree(path)
 
 
 @benchmark
