@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +10,9 @@ import numpy as np
 
 from daskcluster.base import check, draws_from, integer, one_of, require_rows, scaled, scaling_of
 from daskcluster.centroid import seeding
-from daskcluster.centroid.em import EM
+from daskcluster.centroid.em import EM, expect_block, merge_expected
 from daskcluster.centroid.kmeans import KMeans
-from daskcluster.centroid.lloyd import Step, move, pass_bytes
+from daskcluster.centroid.lloyd import Step, merge_steps, move, pass_bytes
 from daskcluster.centroid.mixture import GaussianMixture
 from daskcluster.engine import progress
 from daskcluster.engine.blas import serial_blas
@@ -21,9 +20,9 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, sample
 from daskcluster.kernels.distances import DISTANCES, Distance
-from daskcluster.kernels.gaussians import Gaussians, Scatter, expectation, merge_scatter, work_bytes
+from daskcluster.kernels.gaussians import work_bytes
 from daskcluster.kernels.labels import encode
-from daskcluster.kernels.means import cluster_means, merge_means
+from daskcluster.kernels.means import cluster_means
 from daskcluster.kernels.nearest import nearest, pack, squared_distances
 from daskcluster.kernels.values import unit_rows
 from daskcluster.metrics.dispersion import mean_likeness, variance_ratio
@@ -168,17 +167,13 @@ def _candidates(k: Any, criterion: str) -> list[int]:
 
 def _fit_each(ks: list[int], drawn: Sample, make: Callable[[int], Any]) -> dict[int, Any]:
     models = {}
-    with progress.bar("fit-sample", len(ks), brief=True) if progress.is_shown() else _no_bar() as advance:
+    with progress.bar("fit-sample", len(ks), brief=True) as advance:
         for k in ks:
             with progress.show_progress(False):
                 models[k] = make(k).fit(drawn.values, sample_weight=drawn.weights)
             del models[k].labels_
             advance(1)
     return models
-
-
-def _no_bar() -> Any:
-    return nullcontext(lambda _: None)
 
 
 def _share(rows: Rows, name: str, visit: Callable, merge: Callable, models: dict[int, Any], memory: int) -> dict:
@@ -203,7 +198,7 @@ def _iterate(
     moving = centers
     for _ in range(max_iter + 1):
         centers = centers | moving
-        steps |= _share(rows, "assign", visit, _merge_steps, moving, pass_bytes(sum(moving), rows.n_features))
+        steps |= _share(rows, "assign", visit, merge_steps, moving, pass_bytes(sum(moving), rows.n_features))
         moved = {k: move(centers[k], steps[k].clusters, spherical) for k in moving}
         gains = {k: steps[k].clusters.weights @ np.square(moved[k] - centers[k]).sum(axis=1) for k in moving}
         moving = {k: moved[k] for k in moving if gains[k] > _LEAST_GAIN * steps[k].inertia * (1 + spherical)}
@@ -215,10 +210,6 @@ def _iterate(
 def _assign(distance: Distance, block: Block, centers: np.ndarray) -> Step:
     labels, costs = distance.nearest(block.values, centers)
     return Step(cluster_means(block.values, block.weights, labels, len(centers)), float(block.weights @ costs))
-
-
-def _merge_steps(a: Step, b: Step) -> Step:
-    return Step(merge_means(a.clusters, b.clusters), a.inertia + b.inertia)
 
 
 def _silhouette(few: Sample, centers: np.ndarray, distance: Distance) -> float:
@@ -262,7 +253,7 @@ def _bics(rows: Rows, drawn: Sample, ks: list[int], kind: str, seed: int, max_it
     moving = {k: model._mixture() for k, model in models.items()}
     for _ in range(1 if whole else max_iter + 1):
         laid_out = {k: mixture.gaussians() for k, mixture in moving.items()}
-        seen = _share(rows, "expect", _expect, _merge_expected, laid_out, sum(map(work_bytes, laid_out.values())))
+        seen = _share(rows, "expect", expect_block, merge_expected, laid_out, sum(map(work_bytes, laid_out.values())))
         for k, (likelihood, scatter) in seen.items():
             mixture = moving.pop(k)
             if abs(likelihood - likelihoods[k]) >= default.tol * rows.tally.weight:
@@ -271,14 +262,6 @@ def _bics(rows: Rows, drawn: Sample, ks: list[int], kind: str, seed: int, max_it
         if not moving:
             break
     return [model._n_parameters() * math.log(rows.tally.weight) - 2 * likelihoods[k] for k, model in models.items()]
-
-
-def _expect(block: Block, gaussians: Gaussians) -> tuple[float, Scatter]:
-    return expectation(block.values, block.weights, gaussians)
-
-
-def _merge_expected(a: tuple[float, Scatter], b: tuple[float, Scatter]) -> tuple[float, Scatter]:
-    return a[0] + b[0], merge_scatter(a[1], b[1])
 
 
 def _best(name: str, ks: np.ndarray, values: np.ndarray) -> int | None:

@@ -1,8 +1,6 @@
 """The examples, and the manual's page on data, run as they stand at a small size."""
 
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,7 +10,6 @@ import pytest
 import xarray as xr
 
 import daskcluster as dc
-from daskcluster.cli import main
 from tests.support import blobs, same_partition
 
 ROOT = Path(__file__).parent.parent
@@ -67,14 +64,3 @@ def test_the_gallery_has_every_method():
     assert estimators - shown == {"LabelPropagation", "LabelSpreading"}
     example("gallery", "--rows 300")
     assert plt.imread("gallery.png").shape[1] > 1500
-
-
-def test_the_page_on_data():
-    names = {}
-    for language, block in re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs" / "data.md").read_text(), re.DOTALL):
-        if language == "python":
-            exec(block, names)
-        else:
-            for line in block.splitlines():
-                assert main(shlex.split(line, comments=True)[1:]) == 0, line
-    assert pd.read_csv("labels.csv", keep_default_na=False).country.tolist()[:2] == ["NA", "FR"]

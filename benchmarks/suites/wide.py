@@ -2,6 +2,8 @@
 
 import logging
 import math
+import os
+import pickle
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +11,19 @@ from dataclasses import dataclass
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 import sklearn.cluster as sk
 import sklearn.metrics
 import zarr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from sklearn.mixture import GaussianMixture
 from sklearn.semi_supervised import LabelSpreading
 
 import daskcluster as dc
 from benchmarks.harness import SETTINGS, benchmark, command, scaled, store, stored_bytes, timed
+from daskcluster.centroid.lloyd import assign
+from daskcluster.engine.rows import Rows
+from daskcluster.engine.scheduler import Scheduler
 
 K = 12
 
@@ -232,7 +238,7 @@ def wide_shapes():
         (300_000, 20, 40, np.float32, "structureless"),
         (200_000, 384, 200, np.float16, "sorted"),
         (100_000, 1500, 10, np.float32, "shuffled"),
-        (100_000, 10, 10_000, np.float32, "shuffled"),
+        (100_000, 10, 2000, np.float32, "shuffled"),
     ]:
         X, _ = uneven_blobs(scaled(n), d, min(k, scaled(n) // 10), order=order, dtype=dtype)
         k, part = min(k, len(X) // 10), X[: 10**8 // (8 * k)]
@@ -289,6 +295,11 @@ def wide_growth():
         }
 
 
+def pin(core):
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, {core})
+
+
 @benchmark
 def wide_workers():
     path = growing(10_000_000, 32)
@@ -299,10 +310,13 @@ def wide_workers():
             write(dc.KMeans(100, random_state=0).fit_predict(path))
 
     for count in (1, 2):
-        with workers(count) as cluster, Client(cluster):
+        with workers(count) as cluster, Client(cluster) as client:
+            # zarr decodes on threads of its own, so a lone worker would otherwise use both cores.
+            for core, address in enumerate(client.nthreads()):
+                client.run(pin, core, workers=[address])
             dc.KMeans(3).fit(growing(1_000_000, 32))
-            row[f"{count} worker{'s' * (count - 1)} s"] = timed(fit, most=2, patience=20)[0]
-    row["2 threads s"] = timed(fit, most=2, patience=20)[0]
+            row[f"{count} worker{'s' * (count - 1)} s"] = timed(fit, most=1)[0]
+    row["2 threads s"] = timed(fit, most=1)[0]
     yield row | {
         "1 / 2 workers": row["1 worker s"] / row["2 workers s"],
         "workers / threads": row["2 workers s"] / row["2 threads s"],
@@ -331,3 +345,33 @@ def wide_graphs():
                 (tasks,) = built.args
             row = {"input": f"{X.nbytes / 1e12:g} TB in {chunks:,} chunks", "graph": name, "tasks": tasks}
             yield row | {"seconds": time.perf_counter() - started}
+
+
+@benchmark
+def wide_scheduler():
+    """What a pass costs the cluster besides its work: the inputs of docs/scaling.md."""
+    path = growing(10_000_000, 32)
+    model = dc.KMeans(100, random_state=0).fit(growing(1_000_000, 32))
+    with workers(2) as cluster, Client(cluster) as client:
+        model.score(path)
+        with get_task_stream(client) as stream:
+            seconds, _ = timed(lambda: model.score(path), most=1)
+        yield {"measure": "tasks in a pass over 1.28 GB", "value": len(stream.data)}
+        yield {"measure": "MB a second for each worker, in that pass", "value": scaled(1280) / seconds / 2}
+        yield {
+            "measure": "bytes of a task's result, k = 100, 32 features",
+            "value": len(pickle.dumps(partial_result(model))),
+        }
+        for count in (1000, 4000):
+            started = time.process_time()  # the scheduler runs in this process
+            with get_task_stream(client) as stream:
+                Scheduler().each("idle", abs, range(count), combine=max)
+            spent = 1000 * (time.process_time() - started) / len(stream.data)
+            yield {
+                "measure": f"client and scheduler CPU ms a task, of {len(stream.data):,} that do nothing",
+                "value": spent,
+            }
+
+
+def partial_result(model):
+    return assign(Rows.of(model.cluster_centers_), model.cluster_centers_, spherical=False)

@@ -89,16 +89,23 @@ class _Propagator(ClassifierMixin, Estimator):
                 graph = graph + chance_gaps(graph, self._points, self.n_neighbors_, votes.any(axis=1))
             self._table, self.n_iter_ = _solve(graph, votes, self._points, pull), 1
             scorer = _Scorer(ties, self._table, self.classes_, keep)
-            self.labels_ = self.transduction_ = _classify(data, rows, scorer, names_of(self.classes_))
+            self.labels_ = self.transduction_ = _classify(data, rows, scorer, self._names(as_labels=False))
             if self.classes_.dtype != np.int32:
-                self.labels_ = _classify(data, rows, scorer, names_of(np.arange(k, dtype=np.int32)))
+                self.labels_ = _classify(data, rows, scorer, self._names(as_labels=True))
             self.label_distributions_ = _distributions(data, rows, scorer)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """Each row's likeliest class, or -1 where no label reaches; lazy unless `X` is in memory."""
+    def predict(self, X: Any, *, as_labels: bool = False) -> Any:
+        """Each row's likeliest class, or -1 where no label reaches; lazy unless `X` is in memory.
+
+        With `as_labels` it is int32, as `labels_` is: a class that is not such a number gives its place in `classes_`.
+        """
         with self._reporting():
-            return _classify(*self._open(X), self._scorer(), names_of(self.classes_))
+            return _classify(*self._open(X), self._scorer(), self._names(as_labels))
+
+    def _names(self, as_labels: bool) -> np.ndarray:
+        by_place = as_labels and self.classes_.dtype != np.int32
+        return names_of(np.arange(len(self.classes_), dtype=np.int32) if by_place else self.classes_)
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's share for every class, or zeros where no label reaches; lazy unless `X` is in memory."""

@@ -59,7 +59,9 @@ class EM:
         bounds: list[float] = []
         while len(bounds) < self.max_iter:
             gaussians = mixture.gaussians()
-            likelihood, scatter = rows.reduce("expect", _expect_block, _merge, gaussians, memory=work_bytes(gaussians))
+            likelihood, scatter = rows.reduce(
+                "expect", expect_block, merge_expected, gaussians, memory=work_bytes(gaussians)
+            )
             mixture = self.maximize(scatter, mixture.means)
             earlier, bound = bound, likelihood / rows.tally.weight
             bounds.append(bound)
@@ -95,11 +97,11 @@ class EM:
         )
 
 
-def _expect_block(block: Block, gaussians: Gaussians) -> tuple[float, Scatter]:
+def expect_block(block: Block, gaussians: Gaussians) -> tuple[float, Scatter]:
     return expectation(block.values, block.weights, gaussians)
 
 
-def _merge(a: tuple[float, Scatter], b: tuple[float, Scatter]) -> tuple[float, Scatter]:
+def merge_expected(a: tuple[float, Scatter], b: tuple[float, Scatter]) -> tuple[float, Scatter]:
     return a[0] + b[0], merge_scatter(a[1], b[1])
 
 

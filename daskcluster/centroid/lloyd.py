@@ -52,7 +52,7 @@ def assign(
     packed = pack(centers)
     neighbors = neighbors_of(packed, rows.n_rows if rows.is_held else 0) if resume else None
     arguments = (packed, neighbors, spherical, measure, jump)
-    return rows.reduce("assign", _assign_block, _merge_steps, *arguments, memory=pass_bytes(*centers.shape))
+    return rows.reduce("assign", _assign_block, merge_steps, *arguments, memory=pass_bytes(*centers.shape))
 
 
 def _assign_block(
@@ -88,7 +88,7 @@ def _costs(block: Block, centers: Centers, labels: np.ndarray, spherical: bool) 
     return squared / 2
 
 
-def _merge_steps(a: Step, b: Step) -> Step:
+def merge_steps(a: Step, b: Step) -> Step:
     return Step(merge_means(a.clusters, b.clusters), a.inertia + b.inertia)
 
 

@@ -38,8 +38,6 @@ def connected(options: Mapping[str, Any]) -> Iterator[None]:
         stack.enter_context(dask.config.set({"daskcluster.wait": wait}))
         stack.enter_context(_without_logs())
         if options["workers"]:
-            # With Dask's value, glibc maps and faults in every large temporary afresh.
-            stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}))
             address = stack.enter_context(_local_cluster(options["workers"])).scheduler_address
         else:
             address = options["scheduler"] or _address_in(Path(options["scheduler_file"]), wait)

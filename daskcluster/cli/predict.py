@@ -22,7 +22,11 @@ def predict(model: str, **shared: Any) -> None:
         raise click.UsageError(f"this {type(fitted).__name__} cannot label new rows")
     data = session.open_input(shared)
     with session.running(shared):
-        written = session.write_result(shared, fitted.predict(data), fitted)
+        if hasattr(fitted, "classes_"):
+            written = session.write_result(shared, fitted.predict(data, as_labels=True), fitted)
+            written["classes"] = fitted.classes_.tolist()
+        else:
+            written = session.write_result(shared, fitted.predict(data), fitted)
     report.show({"method": type(fitted).__name__, **written, "result": shared["out"]}, shared)
 
 

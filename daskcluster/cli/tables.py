@@ -23,13 +23,7 @@ _csv = options.together(
 _keep = click.option(
     "--keep", metavar="NAMES", callback=options.comma_separated, help="Columns to copy as they are, with commas."
 )
-_here = options.together(
-    options.overwrite,
-    click.option("--storage-options", metavar="JSON", callback=options._json_object, help="For URLs; see fsspec."),
-    click.option("--memory-limit", metavar="SIZE", help="Such as 4GB."),
-    click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
-    click.option("--quiet", "-q", is_flag=True, help="Show no progress."),
-)
+_here = options.together(options.overwrite, options.running_here)
 
 
 @contextmanager
@@ -48,7 +42,7 @@ def _running(given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 @click.argument("out", metavar="DATA.zarr")
 @click.option("--columns", metavar="NAMES", callback=options.comma_separated, help="The features.  [default: all]")
 @_keep
-@click.option("--feature-axis", metavar="AXES", callback=options._axes, help="Of a .npy cube: numbers, with commas.")
+@click.option("--feature-axis", metavar="AXES", callback=options.axes, help="Of a .npy cube: numbers, with commas.")
 @click.option("--dtype", type=click.Choice(["float16", "float32", "float64"]), help="Round the features to this.")
 @click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark in CSV.")
 @_csv

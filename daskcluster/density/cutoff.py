@@ -8,7 +8,7 @@ import numpy as np
 from daskcluster.density.space import Space
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.shuffle import even_sample
+from daskcluster.engine.samples import even_sample
 from daskcluster.kernels.cells import Ball
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.draws import Draws

@@ -7,8 +7,7 @@ import numpy as np
 
 from daskcluster.base import check, draws_from, integer, require_rows, scaled, scaling_of
 from daskcluster.engine.blocks import Block
-from daskcluster.engine.samples import require_room
-from daskcluster.engine.shuffle import even_sample
+from daskcluster.engine.samples import even_sample, require_room
 from daskcluster.kernels.distances import SYMMETRIC, Distance, distance_named
 from daskcluster.kernels.kdtree import build_tree
 from daskcluster.kernels.search import k_nearest

@@ -1,5 +1,8 @@
 """The memory limit: what it is, who shares it, and how a task waits for room."""
 
+import ctypes
+import os
+import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +20,7 @@ _PROCESS_BYTES = 300_000_000
 _MOST_PROCESS_BYTES = 500_000_000
 # The shares of its own limit at which a Dask worker starts to spill, and stops taking tasks.
 _SPILL_SHARE, _PAUSE_SHARE = 0.6, 0.8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _UNKNOWN_WORKER = {"memory_limit": 2_000_000_000, "nthreads": 1}
 
 
@@ -104,6 +108,18 @@ def _available() -> int:
     return min(psutil.virtual_memory().available, _container_limit())
 
 
+@cache
+def _reuse_freed_memory() -> None:
+    """Undo the allocator setting that Dask gives its workers by default, under which a pass takes 40% longer.
+
+    With it glibc maps and faults in every large array afresh. These are the values that glibc reaches by itself.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
+
+
 _room = threading.Condition()
 _reserved = 0
 _holder = threading.local()
@@ -116,6 +132,7 @@ def reserve(needed: int, limit: int) -> Iterator[None]:
     if getattr(_holder, "inside", False):  # the outer reservation covers this one
         yield
         return
+    _reuse_freed_memory()
     with _room:
         _room.wait_for(lambda: not _reserved or _reserved + needed <= limit)
         _reserved += needed

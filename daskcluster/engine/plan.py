@@ -16,6 +16,7 @@ SPARE_ROW_BYTES = 64
 """A pass may use this much for each row, and one float64 copy of the block, without declaring it."""
 # Larger reads are slower: they leave the processor's cache and the allocator's free lists.
 _READ_BYTES = 16 * 2**20
+_LAZY_BYTES = 128 * 2**20
 # Data in memory is cut for the threads' sake alone.
 _VIEW_BYTES = 64 * 2**20
 _SMALLEST_BYTES = 2**20
@@ -73,7 +74,7 @@ def plan_blocks(reader: Reader, scheduler: Scheduler) -> Plan:
     reader = reader.with_bands(
         lambda band: split_band(band, scheduler) if _too_large(band, row_bytes, budget) else band
     )
-    target, shape = _target_rows(reader, budget), reader.leader.shape
+    target, shape = _target_rows(reader, budget, _READ_BYTES), reader.leader.shape
     # The band with the largest chunks decides, so that each of those is decoded once.
     band = max(reader.bands, key=lambda band: (_chunk_rows(band), band.is_lazy))
     if not band.grains:
@@ -81,7 +82,8 @@ def plan_blocks(reader: Reader, scheduler: Scheduler) -> Plan:
     grains = band.sample_grains
     grain = next((grain for grain in grains if math.prod(largest_piece(grain)) <= target), grains[-1])
     edges = merge_pieces(grain, target)
-    return Plan(reader, split_pieces(edges, target) if band.is_lazy else edges)
+    # A Dask chunk is in memory already, so it is cut only where it must be, which keeps graphs small.
+    return Plan(reader, split_pieces(edges, _target_rows(reader, budget, _LAZY_BYTES)) if band.is_lazy else edges)
 
 
 def _chunk_rows(band: Band) -> int:
@@ -95,13 +97,13 @@ def _too_large(band: Band, row_bytes: int, budget: Budget) -> bool:
     return _chunk_rows(band) > 1 and _chunk_rows(band) * row_bytes > budget.limit * 0.6
 
 
-def _target_rows(reader: Reader, budget: Budget) -> int:
+def _target_rows(reader: Reader, budget: Budget, block_bytes: int) -> int:
     n_rows = math.prod(reader.leader.shape)
     size = max(value_bytes(reader), 16)
     fitting = max(budget.per_task // _row_bytes(reader), 1)
     if not all(band.in_memory for band in reader.bands):
         shared = max(-(-n_rows // (2 * budget.slots)), _SMALLEST_BYTES // size)
-        return max(min(_READ_BYTES // size, fitting, shared), 1)
+        return max(min(block_bytes // size, fitting, shared), 1)
     # A power of two that depends on the shape alone: threads share it evenly, and sums keep their order.
     total = n_rows * size
     blocks = max(total / _VIEW_BYTES, min(math.sqrt(total / _SMALLEST_BYTES), 64) * 0.75, 1)

@@ -33,5 +33,7 @@ def note(message: str) -> None:
 def bar(name: str, total: int, *, brief: bool) -> Iterator[Callable[..., object]]:
     """Yield a function that counts one ended task, or a given number. A `brief` pass shows only if it is slow."""
     layout = "{desc:<16}{percentage:3.0f}% {bar} {elapsed} taken, {remaining} left"
-    with tqdm(desc=name, total=total, bar_format=layout, file=sys.stderr, delay=float(brief)) as shown:
+    with tqdm(
+        desc=name, total=total, bar_format=layout, file=sys.stderr, delay=float(brief), disable=not is_shown()
+    ) as shown:
         yield shown.update

@@ -12,7 +12,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from daskcluster.engine.blocks import FEATURES, MISSING, WEIGHTS, Block, Reader
 from daskcluster.engine.fields import Field
-from daskcluster.engine.grid import Region, split_pieces
+from daskcluster.engine.grid import Edges, Region, split_pieces
 from daskcluster.engine.lazy import lazy_array
 from daskcluster.engine.memory import Budget
 from daskcluster.engine.plan import Plan, plan_blocks, value_bytes
@@ -89,17 +89,16 @@ class Rows:
         return self._plan.reader.leader.in_memory
 
     @property
-    def shares_memory(self) -> bool:
-        """Whether tasks run in this process."""
-        return self.scheduler._get is Scheduler(local=True)._get
-
-    @property
     def is_held(self) -> bool:
         return self._held is not None
 
     @property
     def budget(self) -> Budget:
         return self.scheduler.budget
+
+    @property
+    def edges(self) -> Edges:
+        return self._plan.edges
 
     @property
     def regions(self) -> list[Region]:

@@ -121,6 +121,18 @@ def _draw(block: Block, even: float, by_weight: float, draws: Draws) -> Sample:
     return pick_by_chance(block, even + by_weight * block.weights if by_weight else even, draws)
 
 
+def even_sample(rows: Rows, size: int, draws: Draws) -> Sample:
+    """About `size` rows or all of them, each as likely as any other whatever its weight."""
+    drawn = join(rows.collect("sample", _draw_evenly, size / rows.n_rows, draws))
+    if size < rows.n_rows and 4 * rows.tally.count < 3 * rows.n_rows:
+        return join(rows.collect("sample", _draw_evenly, size / rows.tally.count, draws))
+    return drawn
+
+
+def _draw_evenly(block: Block, chance: float, draws: Draws) -> Sample:
+    return pick(block, np.flatnonzero(draws.uniform(block.indices) < chance))
+
+
 def top_rows(
     rows: Rows, name: str, count: int, score: Callable[..., np.ndarray], *args: Any, memory: int = 0
 ) -> tuple[Sample, np.ndarray]:

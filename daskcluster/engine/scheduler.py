@@ -38,8 +38,13 @@ class Scheduler:
     def __init__(self, *, local: bool = False) -> None:
         self._get = get_scheduler() or dask.threaded.get
         self.client: Any = getattr(self._get, "__self__", None)
-        if local and (self.client or getattr(self._get, "__module__", "") == "dask.multiprocessing"):
+        if local and not self.shares_memory:
             self._get, self.client = dask.threaded.get, None
+
+    @property
+    def shares_memory(self) -> bool:
+        """Whether tasks run in this process."""
+        return not self.client and getattr(self._get, "__module__", "") != "dask.multiprocessing"
 
     @cached_property
     def budget(self) -> Budget:

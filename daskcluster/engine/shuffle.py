@@ -13,7 +13,7 @@ from daskcluster.engine.grid import Region, shape_of
 from daskcluster.engine.lazy import from_regions
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
-from daskcluster.engine.samples import Sample, join, pick
+from daskcluster.engine.samples import even_sample
 from daskcluster.engine.scratch import AnyScratch, MemoryScratch, Scratch
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.splits import Splits, choose_splits, locate
@@ -60,7 +60,7 @@ class Shuffle:
     def __init__(self, rows: Rows, place: Place, row_bytes: int, fixed_bytes: int, kept_row_bytes: int) -> None:
         self._rows, self._sent_bytes = rows, 8 * rows.n_features + 32
         kept = rows.n_rows * (self._sent_bytes + kept_row_bytes)
-        self.in_memory = rows.shares_memory and kept <= rows.budget.limit // 2
+        self.in_memory = rows.scheduler.shares_memory and kept <= rows.budget.limit // 2
         self._cargo, self._ledger, self.scratch = self._new_scratch(), self._new_scratch(), self._new_scratch()
 
         fitting = max(rows.budget.per_task - fixed_bytes, rows.budget.per_task // 4) / row_bytes / _HEADROOM
@@ -91,8 +91,8 @@ class Shuffle:
             self._each_parcel("relay-back", _relay_back, self.partitions.exchanges, topic, dtype)
         # The ledger is deleted with its last reference, which `_first` has.
         args, memory = (self._first, topic, dtype, fill), rows.block_rows * (2 * dtype.itemsize + 16)
-        if not (rows.in_memory and rows.shares_memory):
-            lazy = from_regions(topic, _answers, _edges(rows.regions), *args, dtype=dtype, memory=memory)
+        if not (rows.in_memory and rows.scheduler.shares_memory):
+            lazy = from_regions(topic, _answers, rows.edges, *args, dtype=dtype, memory=memory)
             return lazy.compute() if rows.in_memory else lazy
         result = np.empty(rows.shape, dtype)
         rows.scheduler.each("restore-order", _fill, list(enumerate(rows.regions)), result, args, memory=memory)
@@ -144,18 +144,6 @@ class Shuffle:
         return [[next(results) for _ in run] for run in sizes]
 
 
-def even_sample(rows: Rows, size: int, draws: Draws) -> Sample:
-    """About `size` rows or all of them, each as likely as any other whatever its weight."""
-    drawn = join(rows.collect("sample", _draw, size / rows.n_rows, draws))
-    if size < rows.n_rows and 4 * rows.tally.count < 3 * rows.n_rows:
-        return join(rows.collect("sample", _draw, size / rows.tally.count, draws))
-    return drawn
-
-
-def _draw(block: Block, chance: float, draws: Draws) -> Sample:
-    return pick(block, np.flatnonzero(draws.uniform(block.indices) < chance))
-
-
 def _send(block: Block, place: Place, splits: Splits, width: int, outbox: Outbox) -> tuple[np.dtype, np.ndarray]:
     indices = block.indices
     columns = {POINT: place(block.values, indices), INDEX: indices, **block.extras}
@@ -187,7 +175,3 @@ def _answers(number: int, region: Region, first: Exchange, topic: str, dtype: np
 
 def _fill(block: tuple[int, Region], result: np.ndarray, args: tuple) -> None:
     result[block[1]] = _answers(*block, *args)
-
-
-def _edges(regions: list[Region]) -> tuple[tuple[int, ...], ...]:
-    return tuple((0, *sorted({span.stop for span in axis})) for axis in zip(*regions, strict=True))

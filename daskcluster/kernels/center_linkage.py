@@ -6,17 +6,14 @@ not, that cluster looks again (after Müllner 2011). A look screens the others i
 those that the screen cannot rule out.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from daskcluster.kernels.jit import inner
 from daskcluster.kernels.merges import Merges, new_merges
 from daskcluster.kernels.nearest import squared_distance
-from daskcluster.kernels.simd import LANES, load, multiply_add, splat, vector
+from daskcluster.kernels.simd import LANES, lanes_not_above, load, multiply_add, splat
 from daskcluster.kernels.tournament import Tournament, enter, new_tournament
 
 CENTER_LINKAGES = ("ward", "centroid", "median")
@@ -57,16 +54,6 @@ def center_linkage(points: np.ndarray, weights: np.ndarray, method: str) -> Merg
     return merges._replace(heights=np.maximum.accumulate(heights) if method == "ward" else heights)
 
 
-@intrinsic
-def _lanes_not_above(_: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane where `a > b` is false."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_unordered("<=", *args), ir.IntType(LANES)), ir.IntType(64))
-
-    return types.int64(vector, vector), build
-
-
 @inner
 def _seat(clusters: _Clusters, name: int, slot: int) -> None:
     clusters.names[slot], clusters.slots[name] = name, slot
@@ -97,7 +84,7 @@ def _look(clusters: _Clusters, name: int, live: int, onward: bool) -> tuple[int,
         for feature in range(d):
             difference = load(panels, start + feature * LANES) - splat(panels[home, feature, seat])
             squared = multiply_add(difference, difference, squared)
-        hits = _lanes_not_above(squared, multiply_add(limit, load(panels, start + d * LANES) + spread, slack))
+        hits = lanes_not_above(squared, multiply_add(limit, load(panels, start + d * LANES) + spread, slack))
         if not hits:
             continue
         for slot in range(panel * LANES, min((panel + 1) * LANES, live)):

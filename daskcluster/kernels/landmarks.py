@@ -4,37 +4,16 @@ Float32 scores only rule landmarks out. Those that are left are measured by dire
 go to the lower index.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from daskcluster.kernels.jit import inner
-from daskcluster.kernels.nearest import Centers, Tile, new_tile, rounding, score, squared_distance
-from daskcluster.kernels.simd import LANES, load, multiply_add, splat, store, vector, where_less
+from daskcluster.kernels.masks import lowest_bit
+from daskcluster.kernels.nearest import HUGE, TINY, Centers, Tile, new_tile, rounding, score, squared_distance
+from daskcluster.kernels.simd import LANES, lanes_not_above, load, multiply_add, splat, store, where_less
 
 WHOLE = 2**15
 """What a row's ties add up to, but for rounding. They are integers, so that no order of summing changes a sum."""
 _WEAKEST = 0.01
-_TINY, _HUGE = 1e-30, 1e30
-
-
-@intrinsic
-def _lanes_within(_: Any, scores: Any, bounds: Any) -> Any:
-    """A bit for each lane whose score is not above its bound, NaN included."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("<=", *args), ir.IntType(LANES))
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.int64(vector, vector), build
-
-
-@intrinsic
-def _lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 @inner
@@ -57,12 +36,12 @@ def _shortlist(tile: Tile, m: int, d: int, least: np.ndarray, listed: np.ndarray
             lowest = where_less(lowest, held, held, lowest)
     # The bound's landmark may be scored too low, and a nearer one too high: see `rounding`.
     error, norm, bound = rounding(d), load(tile.norms, 0), load(least, (count - 1) * LANES)
-    slack = multiply_add(norm, splat(8 * error), (bound + norm) * splat(2 * error) + splat(_TINY))
+    slack = multiply_add(norm, splat(8 * error), (bound + norm) * splat(2 * error) + splat(TINY))
     bound = multiply_add(slack, splat(1 / (1 - error)), bound)
-    bound = where_less(norm + norm + bound, splat(_HUGE), bound, splat(np.inf))
+    bound = where_less(norm + norm + bound, splat(HUGE), bound, splat(np.inf))
     length = 0
     for landmark in range(m):
-        lanes = _lanes_within(load(tile.scores, landmark * LANES), bound)
+        lanes = lanes_not_above(load(tile.scores, landmark * LANES), bound)
         listed[length, 0], listed[length, 1] = landmark, lanes
         length += lanes != 0
     return length
@@ -87,7 +66,7 @@ def _find(
         for entry in range(_shortlist(tile, m, d, least, listed)):
             landmark, lanes = listed[entry, 0], listed[entry, 1] & ((1 << count) - 1)
             while lanes:
-                row = start + _lowest_bit(lanes)
+                row = start + lowest_bit(lanes)
                 lanes &= lanes - 1
                 found, distance, placed = landmark, squared_distance(values, row, landmarks.exact, landmark), False
                 # An insertion with no branch to mispredict.

@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from daskcluster.kernels.llvm import as_bits, repeat
+
 WIDTH = 8
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZERO = ir.Constant(_DOUBLES, None)
@@ -22,11 +24,6 @@ def columns_of(points: np.ndarray) -> np.ndarray:
     columns = np.empty((points.shape[1], len(points) + WIDTH))
     columns[:, : len(points)], columns[:, len(points) :] = points.T, 0
     return columns
-
-
-def _spread(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_ZERO, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
 
 
 def _mask(context: Any, builder: Any, signature: Any, args: Any, difference: Callable) -> Any:
@@ -41,10 +38,12 @@ def _mask(context: Any, builder: Any, signature: Any, args: Any, difference: Cal
         address = builder.gep(columns.data, [builder.add(builder.mul(loop.index, length), start)])
         lanes = builder.load(builder.bitcast(address, _DOUBLES.as_pointer()), align=8, typ=_DOUBLES)
         place = builder.add(builder.mul(row, d), loop.index)
-        apart = difference(lanes, *(_spread(builder, builder.load(builder.gep(c.data, [place]))) for c in corners))
+        apart = difference(
+            lanes, *(repeat(builder, builder.load(builder.gep(c.data, [place])), WIDTH) for c in corners)
+        )
         builder.store(builder.fadd(builder.load(total), builder.fmul(apart, apart)), total)
-    within = builder.fcmp_ordered("<=", builder.load(total), _spread(builder, radius))
-    return builder.zext(builder.bitcast(within, ir.IntType(WIDTH)), ir.IntType(64))
+    within = builder.fcmp_ordered("<=", builder.load(total), repeat(builder, radius, WIDTH))
+    return as_bits(builder, within)
 
 
 @intrinsic

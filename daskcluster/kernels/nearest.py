@@ -29,7 +29,7 @@ GROUP = 6
 """Centres scored at a time: twelve accumulators fill AVX2's sixteen registers."""
 _PANELS = TILE // LANES
 # Scaled squares are trusted between these, well inside float32's range.
-_TINY, _HUGE = 1e-30, 1e30
+TINY, HUGE = 1e-30, 1e30
 
 
 class Centers(NamedTuple):
@@ -98,7 +98,7 @@ def _pack(exact: np.ndarray, origin: np.ndarray, scale: float, packed: np.ndarra
     for center in range(exact.shape[0]):
         norm = 0.0
         for feature in range(exact.shape[1]):
-            # A clipped centre still scores above _HUGE, and never NaN.
+            # A clipped centre still scores above HUGE, and never NaN.
             value = np.float32(min(max((exact[center, feature] - origin[feature]) * scale, -1e19), 1e19))
             packed[center // GROUP, feature, center % GROUP] = -2 * value
             norm += np.float64(value) * value
@@ -209,7 +209,7 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     score(values, count, centers, tile)
     k, d = centers.exact.shape
     error = rounding(d)
-    zero, huge = splat(0), splat(_HUGE)
+    zero, huge = splat(0), splat(HUGE)
     for panel in range((count + LANES - 1) // LANES):
         best, second, label = huge, huge, zero
         for center in range(k):
@@ -220,7 +220,7 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
             label = where_less(lowest, best, splat_bits(center), label)
             best = lowest
         norm = load(tile.norms, panel * LANES)
-        slack = multiply_add(norm, splat(4 * error), splat(_TINY))
+        slack = multiply_add(norm, splat(4 * error), splat(TINY))
         upper = (best + norm + slack) * splat(1 / (1 - error))
         lower = (second + norm - slack) * splat(1 / (1 + error))
         store(tile.labels, panel * LANES, label)
@@ -236,7 +236,7 @@ def _settle(values: np.ndarray, slot: int, centers: Centers, tile: Tile) -> None
     """Measure directly each centre that the scores cannot rule out."""
     error, norm = rounding(values.shape[1]), np.float64(tile.norms[slot])
     upper = np.float64(tile.upper[slot]) ** 2
-    cut = upper * (1 + error) + 4 * error * norm + _TINY - norm if upper < _HUGE / 2 else np.inf
+    cut = upper * (1 + error) + 4 * error * norm + TINY - norm if upper < HUGE / 2 else np.inf
     panel, lane, row = slot // LANES, slot % LANES, tile.rows[slot]
     best, label = np.inf, 0
     for center in range(centers.exact.shape[0]):

@@ -14,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from daskcluster.kernels.llvm import call, repeat
 from daskcluster.kernels.simd import LANES
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, JACCARD, KL = range(6)
@@ -48,14 +49,10 @@ class _Code:
         return value
 
     def repeat(self, scalar: Any) -> Any:
-        blank, index = ir.Constant(_DOUBLES, ir.Undefined), ir.IntType(32)
-        first = self.builder.insert_element(blank, scalar, index(0))
-        return self.builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(index, WIDTH), None))
+        return repeat(self.builder, scalar, WIDTH)
 
     def apply(self, name: str, *operands: Any) -> Any:
-        signature = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(operands))
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{WIDTH}f64")
-        return self.builder.call(function, [self.lanes(operand) for operand in operands])
+        return call(self.builder, name, *map(self.lanes, operands))
 
     def where(self, a: Any, relation: str, b: Any, then: Any, otherwise: Any) -> Any:
         return self.select(self.builder.fcmp_ordered(relation, self.lanes(a), self.lanes(b)), then, otherwise)

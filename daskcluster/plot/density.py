@@ -8,8 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 from daskcluster.density import eps
 from daskcluster.plot.canvas import axes
 
-__all__ = ["decision_graph", "k_distances"]
-
 _NUMBERED = 30
 
 

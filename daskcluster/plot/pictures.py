@@ -19,8 +19,6 @@ from daskcluster.storage.frame import Frame
 from daskcluster.storage.opening import checked_labels, open_labels, open_source
 from daskcluster.summary import cluster_sizes
 
-__all__ = ["cluster_colors", "clusters"]
-
 _MAP_PIXELS = 800
 _NAMED = 18
 _STRIPES = 75

@@ -5,8 +5,6 @@ from typing import Any
 from daskcluster.extras import require
 from daskcluster.plot.canvas import axes
 
-__all__ = ["choose_k"]
-
 _TITLES = {
     "inertia": "Inertia (look for the elbow)",
     "silhouette": "Silhouette (higher is better)",

@@ -6,8 +6,6 @@ import numpy as np
 
 from daskcluster.plot.canvas import axes
 
-__all__ = ["eigenvalues"]
-
 
 def eigenvalues(model: Any, *, ax: Any = None) -> Any:
     """A fitted `SpectralClustering`'s lowest eigenvalues, with a line after those of its clusters.

@@ -8,8 +8,6 @@ from daskcluster.base import check, integer, one_of
 from daskcluster.kernels.merges import flat_labels, tops
 from daskcluster.plot.canvas import axes
 
-__all__ = ["dendrogram"]
-
 _TRUNK = "black"  # the colour cycle has a grey
 _OPENING = 0.05  # the share of a fan's circle that is left for the scale
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcluster.engine.partitions import aligned, partition_lengths, stacked
+from daskcluster.engine.dataframes import aligned, partition_lengths, stacked
 from daskcluster.extras import require
 from daskcluster.kernels.values import working_type
 from daskcluster.storage.columns import OBJECTS, Column, arrow, check_distinct, common_type, fill

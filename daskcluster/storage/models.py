@@ -45,7 +45,7 @@ def _encode(value: Any, path: str, writer: ArrayWriter) -> Any:
 
 
 def read_model(location: Location) -> dict[str, Any]:
-    """The record of a saved model, or of the model inside a result, with the result's labels."""
+    """The record of a saved model, or of the model inside a result."""
     group = open_node(location)
     if group is None:
         raise FileNotFoundError(f"there is no model at {location}")
@@ -55,9 +55,7 @@ def read_model(location: Location) -> dict[str, Any]:
     if fields["kind"] == "result":
         if "model" not in group:
             raise ValueError(f"{location} holds labels only, and no model")
-        record = read_model(location / "model")
-        record["per_row"].setdefault("labels_", ZarrArray.of(group["labels"], location / "labels").lazy())
-        return record
+        return read_model(location / "model")
     return {key: _decode(fields[key], group, location) for key in ("class", "parameters", "state", "per_row")}
 
 

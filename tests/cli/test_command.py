@@ -63,3 +63,10 @@ def test_help_imports_nothing_heavy():
 def test_demo(capsys):
     assert main(["demo", "--rows", "20000"]) == 0
     assert "clusters    12\n" in capsys.readouterr().out
+
+
+def test_predict_with_named_classes(write, tmp_path, capsys):
+    names = np.array(["ash", "elm", "oak"])[TRUTH]
+    dc.LabelSpreading().fit(X, np.where(np.arange(600) < 60, names, "")).save(tmp_path / "model")
+    summary = run(capsys, "predict", tmp_path / "model", write(X), "--out", tmp_path / "out")
+    assert_array_equal(np.array(summary["classes"])[dc.load(tmp_path / "out").labels_.compute()], names)

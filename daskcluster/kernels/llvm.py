@@ -1,0 +1,69 @@
+"""The LLVM phrases that every vector intrinsic is written in. All are portable across processors."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The Numba type of a value that stays in vector registers."""
+
+    def __init__(self, bits: int, count: int) -> None:
+        self.lanes = ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), count)
+        super().__init__(name=f"float{bits}x{count}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.lanes)
+
+
+def shuffle(builder: Any, a: Any, b: Any, places: Any) -> Any:
+    """The lanes at `places` among those of `a` and then `b`."""
+    places = list(places)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(places)), places))
+
+
+def repeat(builder: Any, scalar: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    return shuffle(builder, builder.insert_element(blank, scalar, _INDEX(0)), blank, [0] * count)
+
+
+def call(builder: Any, name: str, *operands: Any) -> Any:
+    """One of LLVM's own lane-by-lane functions, such as `sqrt`."""
+    lanes = operands[0].type
+    full_name = f"llvm.{name}.v{lanes.count}{lanes.element.intrinsic_name}"
+    signature = ir.FunctionType(lanes, [lanes] * len(operands))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
+
+
+def address(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
+    """Of a vector, given an intrinsic whose first arguments are a contiguous array and an offset in elements."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), lanes.as_pointer())
+
+
+def as_bits(builder: Any, comparison: Any) -> Any:
+    """An int64 with a bit for each lane."""
+    return builder.zext(builder.bitcast(comparison, ir.IntType(comparison.type.count)), ir.IntType(64))
+
+
+def define_arithmetic(kind: Vector, flags: tuple[str, ...] = ()) -> None:
+    """Make `+`, `-` and `*` work lane by lane."""
+
+    def define(symbol: Any, instruction: str) -> None:
+        @intrinsic
+        def apply(_: Any, a: Any, b: Any) -> Any:
+            return kind(a, b), lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=flags)
+
+        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == kind else None)
+
+    for symbol, instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+        define(symbol, instruction)
