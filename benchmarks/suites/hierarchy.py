@@ -74,9 +74,9 @@ def hierarchy_summaries():
 
 @benchmark
 def hierarchy_store():
-    X, truth = dc.datasets.make_blobs(scaled(50_000_000), 16, centers=50, random_state=1)
-    path = store("hierarchy-blobs", lambda: X)
-    run = command("agglomerative", path, "-k", 50, "--memory-limit", "1GB")
+    X, truth = dc.datasets.make_blobs(scaled(50_000_000), 16, centers=16, random_state=1)
+    path = store("blobs-50M-16", lambda: X)
+    run = command("agglomerative", path, "-k", 16, "--memory-limit", "1GB")
     first = slice(min(len(X), 1_000_000))
     labels = zarr.open_array(SETTINGS["stores"] / "result.zarr" / "labels", mode="r")[first]
     agreement = adjusted_rand_score(truth[first].compute(), labels)

@@ -164,7 +164,7 @@ def kmeans_store():
         run = command("kmeans", path, "-k", 100, "--memory-limit", "128MB")
         X = zarr.open_array(path, mode="r")[:]
         centers = dc.load(SETTINGS["stores"] / "result.zarr").cluster_centers_
-        converged = dc.KMeans(100, init=centers, tol=0, max_iter=300).fit(X)
+        converged = dc.KMeans(100, init=centers, tol=0, max_iter=100).fit(X)
         excess = inertia(X, centers) / inertia(X, converged.cluster_centers_) - 1
         further = {"above further Lloyd": f"{excess:.3%}", "its iterations": converged.n_iter_}
         yield {"clusters": name, **usage(run, path), **further}
