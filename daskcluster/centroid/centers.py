@@ -106,7 +106,12 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, 
         with self._reporting():
             data, rows = self._open(X)
             arguments = (self._distance, self._distance.embed(self._centers))
-            options = {"dtype": rows.dtype, "width": len(self._centers), "fill": np.nan, "memory": self._tile_bytes}
+            options: dict[str, Any] = {
+                "dtype": rows.dtype,
+                "width": len(self._centers),
+                "fill": np.nan,
+                "memory": self._tile_bytes,
+            }
             return data.wrap(rows.map("transform", _distances, *arguments, **options), "distance")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

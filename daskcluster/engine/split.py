@@ -61,10 +61,10 @@ def _name(position: tuple[int, ...]) -> str:
 def split_band(band: Band, scheduler: Scheduler) -> Band:
     """The same band, read from scratch."""
     chunks = edges = band.grains[-1]
-    piece_bytes = band.chunk_bytes
+    piece_bytes, row_bytes = band.chunk_bytes, band.stored_width * band.array.dtype.itemsize
     if isinstance(band.array, Streamed):  # its chunks need not fit, since they decode a part at a time
         piece_bytes = min(scheduler.budget.per_task // DECODE_COPIES, 2**24)
-        edges = split_pieces(chunks[:1], piece_bytes // (band.stored_width * band.array.dtype.itemsize)) + chunks[1:]
+        edges = split_pieces(chunks[:1], piece_bytes // row_bytes) + chunks[1:]
     memory = DECODE_COPIES * piece_bytes
     scheduler.budget.require(memory, "decoding one stored chunk", "store the data in smaller chunks")
     split = _SplitArray(band.array.shape, band.array.dtype, edges, band.sample_axes[0], Scratch())
