@@ -1,6 +1,4 @@
-import sys
-
-from daskcluster.cli import main
+from daskcluster.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 import daskcluster
 from daskcluster.engine import progress
 from daskcluster.engine.blas import serial_blas
+from daskcluster.engine.memory import Spare
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import moments
 from daskcluster.kernels.draws import Draws
@@ -176,6 +177,7 @@ class Estimator(BaseEstimator):
     def _fitting(self, X: Any, sample_weight: Any = None, **extras: Any) -> Iterator[tuple[Data, Rows]]:
         """Open `X` for a fit. A fit that fails leaves the estimator as it was."""
         self._check_parameters()
+        Spare.fit_within(0)
         before = dict(vars(self))
         try:
             with self._reporting():

@@ -30,6 +30,14 @@ for _module in (centroid, mixtures, density, affinity, hierarchy, predict, score
         command.add_command(_command)
 
 
+def program() -> None:
+    """`main`, as a process of its own. Importing the libraries makes a million objects that are never garbage."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Run the command and return its exit status. A mistake is one line on stderr."""
     with _termination_as_interrupt() as received:

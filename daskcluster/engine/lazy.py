@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.core import flatten
+from dask.core import flatten, get_dependencies
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -64,11 +65,15 @@ def write_arrays(
     arrays = [array for array, _ in targets]
     merged = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
     tasks = dict(da.optimize(merged, [array.__dask_keys__() for array in arrays]))
+    uses = Counter(used for key in tasks for used in get_dependencies(tasks, key))
+    uses.update(flatten([array.__dask_keys__() for array in arrays]))
     keys = []
     for array, write in targets:
         token = unique(name)
         regions = regions_of(edges_of(array.chunks))
         for number, (chunk, region) in enumerate(zip(flatten(array.__dask_keys__()), regions, strict=True)):
             keys.append((token, number))
-            tasks[token, number] = Task((token, number), write, literal(region), TaskRef(chunk))
+            # A chunk that nothing else needs is made inside its writer's task, and never moves.
+            made = tasks.pop(chunk) if uses[chunk] == 1 and isinstance(tasks[chunk], Task) else TaskRef(chunk)
+            tasks[token, number] = Task((token, number), write, literal(region), made)
     Scheduler(local=local).compute(name, tasks, keys, keys, brief=local)

@@ -4,13 +4,16 @@ import ctypes
 import os
 import platform
 import threading
+import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, ClassVar
 
 import dask
+import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
@@ -55,7 +58,7 @@ class Budget:
 def local_budget() -> Budget:
     """What this process may use."""
     threads = dask.config.get("num_workers", None) or CPU_COUNT
-    return Budget(_configured_limit() or _available() // 2, threads)
+    return Budget(_configured_limit() or _available(int(time.monotonic())) // 2, threads)
 
 
 def cluster_budget(client: Any) -> Budget:
@@ -104,7 +107,9 @@ def _container_limit() -> int:
     return memory_limit()
 
 
-def _available() -> int:
+@lru_cache(1)
+def _available(second: int) -> int:
+    """Asked once a second, since asking takes as long as a pass over a small sample."""
     return min(psutil.virtual_memory().available, _container_limit())
 
 
@@ -125,6 +130,29 @@ _reserved = 0
 _holder = threading.local()
 
 
+class Spare:
+    """An array that saves work, until its room is wanted. A process keeps only the latest, and a copy is empty."""
+
+    _filled: ClassVar[weakref.WeakSet] = weakref.WeakSet()
+
+    def __init__(self, array: np.ndarray | None = None) -> None:
+        self.array = array
+        if array is not None:
+            with _room:
+                self.fit_within(0)
+                self._filled.add(self)
+
+    def __reduce__(self) -> tuple:
+        return Spare, ()
+
+    @classmethod
+    def fit_within(cls, room: int) -> None:
+        with _room:
+            for spare in cls._filled:
+                if spare.array is not None and spare.array.nbytes > room:
+                    spare.array = None
+
+
 @contextmanager
 def reserve(needed: int, limit: int) -> Iterator[None]:
     """Wait until this process's running tasks leave room for `needed` bytes. A lone task always runs."""
@@ -136,6 +164,7 @@ def reserve(needed: int, limit: int) -> Iterator[None]:
     with _room:
         _room.wait_for(lambda: not _reserved or _reserved + needed <= limit)
         _reserved += needed
+        Spare.fit_within(limit - _reserved)
     _holder.inside = True
     try:
         yield

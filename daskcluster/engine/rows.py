@@ -14,7 +14,7 @@ from daskcluster.engine.blocks import FEATURES, MISSING, WEIGHTS, Block, Reader
 from daskcluster.engine.fields import Field
 from daskcluster.engine.grid import Edges, Region, split_pieces
 from daskcluster.engine.lazy import lazy_array
-from daskcluster.engine.memory import Budget
+from daskcluster.engine.memory import Budget, Spare
 from daskcluster.engine.plan import Plan, plan_blocks, value_bytes
 from daskcluster.engine.scheduler import Graph, Job, Scheduler, add_tree, graph_of, literal, unique
 from daskcluster.kernels.values import working_type
@@ -191,8 +191,9 @@ class Rows:
     ) -> Any:
         """A per-row result in the samples' shape, with a last axis if `width` is given, and `fill` where skipped.
 
-        It is a NumPy array for input in memory, and otherwise a Dask array that reads the input again. A result
-        with a `width` may use smaller blocks than passes do, and then `Block.number` differs.
+        It is a NumPy array for input in memory, and otherwise a Dask array that reads the input again, unless it
+        finds its blocks in a `Spare`. A result with a `width` may use smaller blocks than passes do, and then
+        `Block.number` differs.
         """
         tail, dtype = (() if width is None else (width,)), np.dtype(dtype)
         plan, row_bytes = self._plan, 2 * (width or 1) * max(dtype.itemsize, 8)
@@ -200,32 +201,29 @@ class Rows:
             fitting = max(min(self.budget.per_task, 2 * _RESULT_BYTES) // row_bytes, 1)
             plan = Plan(plan.reader, split_pieces(plan.edges, fitting))
         memory += plan.block_rows * row_bytes
-        visit = partial(_expand, function, dtype, fill)
-        if self.in_memory and not self.scheduler.client:
+        visit, alone = partial(_expand, function, dtype, fill), [[n] for n in range(len(plan.regions))]
+        from_held = self.is_held and width is None and self.scheduler.shares_memory
+
+        def now() -> np.ndarray:
             result = np.empty(self.shape + tail, dtype)
             job = self._job(name, _fill, (result, visit, args), memory)
-            if self._held and width is None:
-                self._fill_held(name, job)
-            elif self._is_direct() and len(plan.regions) == 1:
-                job(self._read_here())
+            if self._is_direct() and len(plan.regions) == 1:
+                job(self._held[0] if self._held and from_held else self._read_here())
             else:
-                graph, keys = self._graph(name, job, [[n] for n in range(len(plan.regions))], plan)
+                graph, keys = self._held_graph(name, job) if from_held else self._graph(name, job, alone, plan)
                 self.scheduler.compute(name, graph, keys, keys, brief=True)
             return result
-        memory += plan.peak_bytes
-        self.budget.require(memory, f"the step '{name}'")
-        job = Job(_only, (visit, args), memory, self.budget.limit)
-        graph, keys = self._graph(name, job, [[n] for n in range(len(plan.regions))], plan)
+
+        if self.in_memory and self.scheduler.shares_memory:
+            return now()
+        self.budget.require(memory + plan.peak_bytes, f"the step '{name}'")
+        job = Job(_only, (visit, args), memory + plan.peak_bytes, self.budget.limit)
+        # A Dask array's chunks would be computed again in any case.
+        saves_a_read = from_held and not self._has_lazy_input()
+        spare = Spare(now() if saves_a_read and self.n_rows * dtype.itemsize <= self.budget.limit // 8 else None)
+        graph, keys = self._graph(name, job, alone, plan, partial(_recall_or_read, spare))
         lazy = lazy_array(name, graph, keys, plan.edges, tail, dtype)
         return lazy.compute() if self.in_memory else lazy
-
-    def _fill_held(self, name: str, job: Job) -> None:
-        assert self._held
-        if self._is_direct():
-            job(self._held[0])
-        else:
-            graph, keys = self._held_graph(name, job)
-            self.scheduler.compute(name, graph, keys, keys, brief=True)
 
     def _job(self, name: str, function: Callable[..., Any], args: tuple, memory: int) -> Job:
         memory += self._plan.work_bytes if self.is_held else self._plan.peak_bytes
@@ -246,6 +244,9 @@ class Rows:
             and set(reader.fields) <= {FEATURES, WEIGHTS}
         )
 
+    def _has_lazy_input(self) -> bool:
+        return any(band.is_lazy for band in self._plan.reader.bands)
+
     def _is_direct(self) -> bool:
         """One block in this process needs no scheduler."""
         return len(self.regions) == 1 and all(band.in_memory for band in self._plan.reader.bands)
@@ -256,14 +257,14 @@ class Rows:
     def _runs(self) -> list[Sequence[int]]:
         """The blocks of each task. Blocks from a Dask array go alone, since a task's inputs arrive together."""
         count, slots = len(self.regions), self.budget.slots
-        if any(band.is_lazy for band in self._plan.reader.bands):
+        if self._has_lazy_input():
             tasks = count
         else:
             tasks = min(count, slots * max(4, -(-count // (_LONGEST_RUN * slots))))
         return [range(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
     def _graph(
-        self, name: str, job: Job, runs: Sequence[Sequence[int]], plan: Plan | None = None
+        self, name: str, job: Job, runs: Sequence[Sequence[int]], plan: Plan | None = None, read: Any = None
     ) -> tuple[Graph, list]:
         """A task for each run of blocks, which reads them one by one for `job`."""
         plan = plan or self._plan
@@ -275,7 +276,7 @@ class Rows:
         for key, run in zip(keys, runs, strict=True):
             regions = [(number, plan.regions[number]) for number in run]
             delivered = List(*(List(*(band.argument(region) for band in bands)) for _, region in regions))
-            graph[key] = Task(key, _read_for, TaskRef(shared), literal(regions), delivered)
+            graph[key] = Task(key, read or _read_for, TaskRef(shared), literal(regions), delivered)
         return graph, keys
 
     def _held_graph(self, name: str, job: Job) -> tuple[Graph, list]:
@@ -291,6 +292,11 @@ class Rows:
 def _read_for(shared: tuple[Job, Reader], regions: list[tuple[int, Region]], delivered: list) -> Any:
     job, reader = shared
     return job(reader.read(*place, parts) for place, parts in zip(regions, delivered, strict=True))
+
+
+def _recall_or_read(spare: Spare, shared: tuple, regions: list[tuple[int, Region]], delivered: list) -> np.ndarray:
+    [(_, region)], whole = regions, spare.array
+    return _read_for(shared, regions, delivered) if whole is None else whole[region].copy()
 
 
 def _keep(blocks: Iterator[Block]) -> list[Block]:

@@ -3,6 +3,7 @@ import operator
 import threading
 import time
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.stats import kstest
 
 import daskcluster as dc
 from daskcluster.engine import samples
+from daskcluster.engine.memory import Spare, reserve
 from daskcluster.engine.scheduler import Scheduler
 from daskcluster.kernels.draws import Draws
 from tests.support import chunkings, counted, memory_limit
@@ -149,3 +151,39 @@ def test_progress_on_both_schedulers(write, capsys, request):
         dc.KMeans(2).fit(path)
         assert "100%" not in capsys.readouterr().err
         request.getfixturevalue("client")
+
+
+def test_labels_of_held_rows_need_no_read_while_there_is_room():
+    array, reads = counted(np.arange(40_000.0).reshape(-1, 2), (1000, 2))
+    first = dc.KMeans(2, random_state=0).fit(array).labels_
+    expected = first.compute()
+    assert reads() == 1
+    first.compute()[:] = 7
+    assert_array_equal(first.compute(), expected)
+    assert len(cloudpickle.dumps(first)) < array.nbytes + expected.nbytes / 2  # the store is in memory
+    dc.KMeans(2).fit([[0], [1]])
+    assert_array_equal(first.compute(), expected)
+    assert reads() == 2
+
+
+def test_a_spare_array_gives_way_to_a_task():
+    spare = Spare(np.zeros(100, np.uint8))
+    with reserve(900, 1000):
+        assert spare.array is not None
+    with reserve(901, 1000):
+        assert spare.array is None
+
+
+def test_writing_takes_one_task_a_block(write, tmp_path):
+    sizes = []
+
+    def get(graph, keys):
+        sizes.append(len(graph))
+        return dask.get(graph, keys)
+
+    with memory_limit("2MB"):
+        labels = dc.KMeans(1).fit([[0]]).predict(write(np.ones((100_000, 1)), (1000, 1)))
+    with dask.config.set(scheduler=get):
+        dc.write_labels(labels, tmp_path / "labels.zarr")
+    assert labels.npartitions > 10
+    assert sizes == [labels.npartitions + 1]

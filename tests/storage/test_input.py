@@ -185,7 +185,7 @@ def test_a_rewritten_store_is_read_anew(write, client):
 @pytest.mark.parametrize("compressors", ["auto", None, zarr.codecs.BloscCodec()])
 def test_a_truncated_chunk_names_the_store(write, tmp_path, compressors):
     path = write(X, (100, 4), compressors=compressors)
-    labels = dc.KMeans(3).fit_predict(path)
+    labels = dc.KMeans(3).fit(X).predict(path)
     chunk = Path(path, "c", "3", "0")
     chunk.write_bytes(chunk.read_bytes()[:-200])
     with pytest.raises(OSError, match=Path(path).name):
