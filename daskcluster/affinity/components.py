@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from daskcluster.kernels.distances import distance_named
-from daskcluster.kernels.landmarks import few_nearest
+from daskcluster.kernels.few_nearest import few_nearest
 from daskcluster.kernels.nearest import pack
 from daskcluster.kernels.values import frozen
 

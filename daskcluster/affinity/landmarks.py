@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskcluster.base import either, integer, one_of
-from daskcluster.centroid.lloyd import Lloyd, held_for
-from daskcluster.centroid.swaps import place
+from daskcluster.centroid.lloyd import Lloyd, held_for, place
 from daskcluster.engine import progress
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, join, sample
 from daskcluster.kernels.draws import Draws
-from daskcluster.kernels.landmarks import few_nearest
+from daskcluster.kernels.few_nearest import few_nearest
 from daskcluster.kernels.nearest import pack
 from daskcluster.kernels.values import frozen
 

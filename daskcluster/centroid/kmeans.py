@@ -12,6 +12,8 @@ from daskcluster.kernels.moments import moments_of
 
 # Once a sample has converged, an iteration on all rows must take this many `tol` off the inertia to be made.
 _GAIN_PER_TOL = 5
+# With fewer values than this a pass costs less, and so need gain less.
+_LARGE = 2**28
 
 
 class KMeans(MeansModel):
@@ -111,5 +113,6 @@ class KMeans(MeansModel):
             spread = moments(rows) if sample is None else moments_of(sample.values, sample.weights)
             least_shift = self.tol * spread.variance.mean()
             if sample is not None and self.init == "k-means||" and len(sample) < rows.tally.count:
-                least_gain = _GAIN_PER_TOL * self.tol
-        return Lloyd(self.max_iter, self._spherical, least_shift, least_gain, noisy=True).run(rows, centers)
+                least_gain = _GAIN_PER_TOL * self.tol * min(rows.n_rows * rows.n_features / _LARGE, 1)
+        lloyd = Lloyd(self.max_iter, self._spherical, least_shift, least_gain, polishing=least_gain > 0, noisy=True)
+        return lloyd.run(rows, centers)

@@ -1,15 +1,15 @@
 """Mini-batch k-means."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from daskcluster.base import A_BOOLEAN, NONE, Rule, draws_from, either, integer, real, require_rows
-from daskcluster.centroid.lloyd import as_centers, assign, held_for, move
+from daskcluster.centroid.lloyd import Step, as_centers, assign, assign_sample, held_for, move
 from daskcluster.centroid.model import MeansModel
-from daskcluster.centroid.seeding import large_sample_size, sample_size
+from daskcluster.centroid.seeding import large_sample_size, most_sampled, sample_size
 from daskcluster.engine import progress
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, sample
@@ -126,7 +126,8 @@ class MiniBatchKMeans(MeansModel):
 
     def _step_on(self, data: Data, rows: Rows) -> Self:
         with held_for(rows, self.n_clusters):
-            self._step(rows, draws_from(self.random_state))
+            step = assign(rows, self._centers, self._spherical)
+            self._step(step, rows.tally.count, lambda: rows, draws_from(self.random_state))
             self._finish(data, rows)
         return self
 
@@ -141,7 +142,7 @@ class MiniBatchKMeans(MeansModel):
         if (judge := starts[0].sample) is None:
             return
         with progress.show_progress(False):
-            steps = [assign(judge.rows(), centers, self._spherical) for centers in candidates]
+            steps = [assign_sample(judge, centers, self._spherical) for centers in candidates]
         best = int(np.argmin([step.inertia for step in steps]))
         self._centers = candidates[best]
         if self.init == "k-means||":
@@ -157,7 +158,9 @@ class MiniBatchKMeans(MeansModel):
                 least_shift = self.tol * moments_of(batch.values, batch.weights).variance.mean()
             before = self._centers
             with progress.show_progress(False):
-                inertia = self._step(batch.rows(), draws) / batch.weights.sum()
+                step = assign_sample(batch, before, self._spherical)
+                self._step(step, len(batch), batch.rows, draws)
+            inertia = step.inertia / batch.weights.sum()
             # The first step's inertia is that of the start, and no guide to what follows.
             share = min(2 * len(batch) / (rows.tally.count + 1), 1) if self.n_steps_ > 2 else 1
             smoothed = inertia if share == 1 else smoothed + share * (inertia - smoothed)
@@ -173,31 +176,32 @@ class MiniBatchKMeans(MeansModel):
     def _batches(self, rows: Rows, draws: Draws) -> Iterator[Sample]:
         affordable = max(large_sample_size(rows), sample_size(self.n_clusters, rows.n_features))
         size = max(min(_STEPS_A_READ * self.batch_size, affordable), self.batch_size)
+        rng = draws.step("order").generator()
         for read in itertools.count():
             drawn = sample(rows, size, draws.step(read))
+            size = max(size, min(8 * size, most_sampled(rows.n_features)))  # a long descent must not read often
             # Each row weighs what it would have as one of a batch, not as a stand-in for the rows not drawn.
             drawn = drawn.reweighted(drawn.weights * (len(drawn) / rows.tally.count))
-            order = draws.step(read, "order").generator().permutation(len(drawn))
-            for batch in np.array_split(order, max(round(len(order) / self.batch_size), 1)):
-                yield drawn[batch]
+            for _ in itertools.count() if len(drawn) == rows.tally.count else range(1):
+                order = rng.permutation(len(drawn))
+                for batch in np.array_split(order, max(round(len(order) / self.batch_size), 1)):
+                    yield drawn[batch]
 
-    def _step(self, batch: Rows, draws: Draws) -> float:
-        """Move each centre to the mean of all the rows that it has ever had, and return the batch's inertia."""
-        step = assign(batch, self._centers, self._spherical)
+    def _step(self, step: Step, count: int, batch: Callable[[], Rows], draws: Draws) -> None:
+        """Move each centre to the mean of all the rows that it has ever had."""
         merged = merge_means(Means(self._weights, self._centers), step.clusters)
         self._centers, self._weights = move(self._centers, merged, self._spherical), merged.weights
         self.n_steps_ += 1
-        self._rows_since_review += batch.tally.count
+        self._rows_since_review += count
         if not self._weights.all() or self._rows_since_review >= 10 * self.n_clusters:
             self._rows_since_review = 0
             self._reassign(batch, draws.step("reassign", self.n_steps_))
-        return step.inertia
 
-    def _reassign(self, batch: Rows, draws: Draws) -> None:
+    def _reassign(self, batch: Callable[[], Rows], draws: Draws) -> None:
         starved = (self._weights < self.reassignment_ratio * self._weights.max()) & ~self._settled
         if not starved.any() or starved.all():
             return
-        drawn = sample(batch, max(4 * self.n_clusters, 64), draws)
+        drawn = sample(batch(), max(4 * self.n_clusters, 64), draws)
         movers = np.flatnonzero(starved)
         movers = movers[np.argsort(self._weights[movers], kind="stable")][: len(drawn) // 2]
         targets = draws.generator().choice(len(drawn), len(movers), replace=False)

@@ -5,19 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcluster.centroid.lloyd import as_centers, move, pass_bytes
-from daskcluster.centroid.swaps import glide, improve, place
+from daskcluster.centroid.lloyd import Lloyd, as_centers, assign, held_for, move, pass_bytes, place
+from daskcluster.centroid.swaps import improve
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, join, pick_by_chance, require_room, sample
 from daskcluster.kernels.draws import Draws
-from daskcluster.kernels.means import Means, cluster_means, merge_means
-from daskcluster.kernels.nearest import Centers, nearest, pack, squared_distances
-from daskcluster.kernels.seeding import kmeans_plus_plus
+from daskcluster.kernels.lloyd import sweep
+from daskcluster.kernels.means import Means, merge_means
+from daskcluster.kernels.nearest import Centers, pack
+from daskcluster.kernels.seeding import kmeans_plus_plus, spread_out
 
 INITS = ("k-means||", "k-means++", "random")
 _ROUNDS = 4
+_MOST_GLIDES = 80
+_MOMENTUM = 0.9
 
 
 class Start(NamedTuple):
@@ -32,9 +35,14 @@ def sample_size(k: int, d: int) -> int:
 
 
 def large_sample_size(rows: Rows) -> int:
-    """A thirty-second of the data's size as float32, up to 48 MB, counting 32 bytes of state for each row."""
-    row_bytes = 4 * rows.n_features
-    return min(rows.n_rows * row_bytes // 32, 48_000_000) // (row_bytes + 32)
+    """A thirty-second of the data's size as float32, counting 32 bytes of state for each row."""
+    d = rows.n_features
+    return min(rows.n_rows * d // 8 // (4 * d + 32), most_sampled(d))
+
+
+def most_sampled(d: int) -> int:
+    """48 MB, counted in the same way."""
+    return 48_000_000 // (4 * d + 32)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Seeder:
         centers = move(centers, clusters, self.spherical)
         with progress.show_progress(False):
             swapped, any_swap = improve(coreset, centers, self.spherical, rng)
-            glided, gain = glide(coreset, swapped.centers, centers, self.spherical)
+            glided, gain = _glide(coreset, swapped.centers, centers, self.spherical)
         return Start(glided if any_swap or gain > 2 * self.k / len(coreset) else centers, coreset)
 
     def _plus_plus(self, drawn: Sample, rng: np.random.Generator) -> np.ndarray:
@@ -75,24 +83,43 @@ class Seeder:
         return as_centers(centers, self.spherical)
 
     def _scalable(self, drawn: Sample, rng: np.random.Generator) -> np.ndarray:
-        centers = self._plus_plus(oversample(drawn, self.k, rng), rng)
+        candidates = oversample(drawn, self.k, rng)
+        centers = candidates.values[spread_out(candidates.values, candidates.weights, self.k, rng)]
         return improve(drawn, centers, self.spherical, rng)[0].centers
+
+
+def _glide(sample: Sample, centers: np.ndarray, baseline: np.ndarray, spherical: bool) -> tuple[np.ndarray, float]:
+    """Lloyd's iterations with momentum, and the share of `baseline`'s inertia that they take off.
+
+    Where clusters overlap, plain iterations creep along a valley, or stick in a dip that only the sample has.
+    """
+    with held_for(sample.rows(), len(centers)) as rows:
+        before = assign(rows, baseline, spherical, bounds="start").inertia
+        means = centers
+        for _ in range(_MOST_GLIDES):
+            clusters = assign(rows, centers, spherical, bounds="resume", measure=False).clusters
+            earlier, means = means, move(centers, clusters, spherical)
+            if clusters.weights @ np.square(means - earlier).sum(axis=1) <= 1e-6 * before:
+                break
+            centers = as_centers(means + _MOMENTUM * (means - earlier), spherical)
+        fit = Lloyd(5, spherical, least_gain=1e-5).run(rows, means)
+    return fit.centers, 1 - fit.inertia / before if before else 0.0
 
 
 def oversample(drawn: Sample, k: int, rng: np.random.Generator) -> Sample:
     """The rounds of k-means|| (Bahmani et al. 2012): candidates, each weighted by the rows nearest to it."""
-    per_round = max(2 * k, 32) if k < 500 else k
+    per_round = max(k, 16)
     if len(drawn) <= 2 * _ROUNDS * per_round:
         return drawn
     chosen = np.array([rng.choice(len(drawn), p=drawn.weights / drawn.weights.sum())])
     with drawn.rows().held() as rows:
-        owners, least, _ = place(rows, drawn.values[chosen])
+        owners, least = place(rows, drawn.values[chosen])
         rounds = 0
         while (rounds < _ROUNDS or len(chosen) < k) and (cost := drawn.weights @ least):
             rounds += 1
             new = np.flatnonzero(rng.random(len(drawn)) * cost < per_round * drawn.weights * least)
             if len(new):
-                labels, squared, _ = place(rows, drawn.values[new])
+                labels, squared = place(rows, drawn.values[new])
                 owners = np.where(squared < least, labels + len(chosen), owners)
                 least, chosen = np.minimum(least, squared), np.concatenate([chosen, new])
     return drawn[chosen].reweighted(np.bincount(owners, drawn.weights, len(chosen)))
@@ -106,7 +133,7 @@ def survey(rows: Rows, drawn: Sample, centers: np.ndarray, size: int, draws: Dra
     """
     require_room(rows, size)
     with progress.show_progress(False):
-        labels, squared, _ = place(drawn.rows(), centers)
+        labels, squared = place(drawn.rows(), centers)
     weights = np.bincount(labels, drawn.weights, len(centers))
     by_cluster = size / 2 / len(centers) / np.maximum(weights, drawn.weights.mean())
     # Rows that the sample missed are few, so a sample with no inertia at all may take each one that has any.
@@ -121,10 +148,10 @@ def survey(rows: Rows, drawn: Sample, centers: np.ndarray, size: int, draws: Dra
 def _survey_block(
     block: Block, centers: Centers, by_cluster: np.ndarray, by_distance: float, draws: Draws
 ) -> tuple[Means, list[Sample]]:
-    labels = nearest(block.values, centers)
-    squared = squared_distances(block.values, centers, labels)
-    clusters = cluster_means(block.values, block.weights, labels, len(by_cluster))
-    chances = block.weights * (by_cluster[labels] + by_distance * squared)
+    labels, chances, clusters = sweep(block.values, block.weights, centers)
+    chances *= by_distance
+    chances += by_cluster.take(labels)
+    chances *= block.weights
     return clusters, [pick_by_chance(block, chances, draws)]
 
 

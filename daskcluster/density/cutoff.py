@@ -10,10 +10,11 @@ from daskcluster.engine.memory import local_budget
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import even_sample
 from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.densities import Bell, weigh
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.kdtree import build_tree
-from daskcluster.kernels.neighbors import Bell, search_bytes, weigh
+from daskcluster.kernels.neighbors import search_bytes
 from daskcluster.kernels.search import k_nearest
 
 SHARE = 0.02

@@ -16,8 +16,8 @@ from daskcluster.engine.samples import all_rows
 from daskcluster.engine.scratch import AnyScratch
 from daskcluster.engine.shuffle import POINT, Partitions
 from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.components import NO_LABEL, lowest_label
 from daskcluster.kernels.distances import SYMMETRIC, Distance, distance_named
-from daskcluster.kernels.neighbors import NO_LABEL, lowest_label
 from daskcluster.storage.data import Data
 from daskcluster.storage.writing import plain
 

@@ -17,9 +17,9 @@ from daskcluster.engine.scratch import AnyScratch, Saved
 from daskcluster.engine.shuffle import INDEX, POINT, Partitions
 from daskcluster.kernels.boxes import gaps
 from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.densities import FLAT, Bell, weigh
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.draws import Draws
-from daskcluster.kernels.neighbors import FLAT, Bell, weigh
 from daskcluster.kernels.search import Nearest, Ranks, nearest_denser, node_ranks
 
 PEAK = np.dtype([("density", "f8"), ("delta", "f8"), ("index", "i8"), ("place", "i8")])
@@ -204,7 +204,7 @@ def _find_peaks(
     table, order = table_of(partition, work)
     work.answer("delta", partition, order, table["delta"].copy())
     past = table.compress((table["density"] >= least.density) & (table["delta"] >= least.delta))
-    drawn = Draws((0,)).step("graph").uniform(table["index"].copy()) < chance
+    drawn = Draws((0,)).step("graph").below(table["index"].copy(), chance)
     return _top(past, gamma(past), most), _top(table, table["delta"], _GRAPH_FAR), table[drawn]
 
 

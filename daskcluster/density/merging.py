@@ -19,8 +19,9 @@ from daskcluster.engine.rows import Rows
 from daskcluster.engine.scratch import AnyScratch, Saved
 from daskcluster.engine.shuffle import INDEX, POINT, Partitions, Shuffle
 from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.components import NO_LABEL, components, connect, lowest_label
+from daskcluster.kernels.densities import weigh
 from daskcluster.kernels.distances import Distance
-from daskcluster.kernels.neighbors import NO_LABEL, components, connect, lowest_label, weigh
 from daskcluster.kernels.union_find import flatten, union_all
 
 _NOT_CORE, _ALONE = -1, -2

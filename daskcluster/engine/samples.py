@@ -26,7 +26,9 @@ class Sample:
 
     def __getitem__(self, which: Any) -> "Sample":
         extras = {name: extra[which] for name, extra in self.extras.items()}
-        return Sample(frozen(self.values[which]), frozen(self.weights[which]), self.indices[which], extras)
+        listed = isinstance(which, np.ndarray) and which.dtype.kind == "i"  # `take` is several times faster
+        values = self.values.take(which, axis=0) if listed else self.values[which]
+        return Sample(frozen(values), frozen(self.weights[which]), self.indices[which], extras)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -46,8 +48,7 @@ def pick(block: Block, which: Any) -> Sample:
 def pick_by_chance(block: Block, chances: Any, draws: Draws) -> Sample:
     """Each row of positive weight with its own chance, and weighted by the inverse of it (Poisson sampling)."""
     whole = Sample(block.values, block.weights, block.indices, block.extras)
-    chances = np.broadcast_to(chances, len(block))
-    drawn = np.flatnonzero(draws.uniform(whole.indices) < chances)
+    drawn, chances = draws.below(whole.indices, chances), np.broadcast_to(chances, len(block))
     drawn = drawn[whole.weights[drawn] > 0]
     part = whole[drawn]
     return part.reweighted(part.weights / np.minimum(chances[drawn], 1))
@@ -130,7 +131,7 @@ def even_sample(rows: Rows, size: int, draws: Draws) -> Sample:
 
 
 def _draw_evenly(block: Block, chance: float, draws: Draws) -> Sample:
-    return pick(block, np.flatnonzero(draws.uniform(block.indices) < chance))
+    return pick(block, draws.below(block.indices, chance))
 
 
 def top_rows(

@@ -15,9 +15,10 @@ from daskcluster.engine.samples import Sample, sample
 from daskcluster.engine.scheduler import Scheduler
 from daskcluster.kernels.descent import Planes, descend, planes_of, spread_about, two_means
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.labels import encode
 from daskcluster.kernels.means import Means, cluster_means, merge_means
 from daskcluster.kernels.nearest import nearest, pack
-from daskcluster.kernels.seeding import kmeans_plus_plus
+from daskcluster.kernels.seeding import kmeans_plus_plus, spread_out
 
 # Where clusters overlap, plain iterations creep, and each is a pass.
 _MOMENTUM = 0.8
@@ -79,7 +80,7 @@ def sample_for(rows: Rows, k: int, draws: Draws) -> Sample:
     if rows.n_rows <= size or len(drawn) == rows.tally.count:
         return drawn
     few = drawn[::4]
-    centers = few.values[kmeans_plus_plus(few.values, few.weights, k, draws.step("choices").generator())]
+    centers = few.values[spread_out(few.values, few.weights, k, draws.step("choices").generator())]
     return survey(rows, drawn, centers, size, draws.step("survey"))[1]
 
 
@@ -134,15 +135,15 @@ class Bisector:
     def _bisect(self, members: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Census]:
         """The best of some tries: its centres, each row's side, and the two halves."""
         values, weights, clusters, least = members.values, members.weights, members.extras.get("cluster"), np.inf
+        if clusters is not None:
+            present, clusters = encode(clusters)
         for attempt in range(self.n_init if clusters is None else max(self.n_init, _GUIDED_TRIES)):
             pair = self._start(members, rng)
             sides = two_means(values, weights, pair, self.max_iter)
             if clusters is None:
                 cost = census_of(values, weights, sides, 2).inertias.sum() if self.n_init > 1 else 0.0
             else:  # the weight that is parted from most of its cluster
-                cost = (
-                    np.bincount(2 * clusters + sides, weights, 2 * clusters.max() + 2).reshape(-1, 2).min(axis=1).sum()
-                )
+                cost = np.bincount(2 * clusters + sides, weights, 2 * len(present)).reshape(-1, 2).min(axis=1).sum()
             if not attempt or cost < least * (1 - _ROUNDING):
                 least, best = cost, (pair, sides)
             if not least:

@@ -18,7 +18,7 @@ from daskcluster.engine.samples import Sample, sample
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.means import Means, cluster_means, merge_means
 from daskcluster.kernels.nearest import nearest, pack, squared_distances
-from daskcluster.kernels.seeding import kmeans_plus_plus
+from daskcluster.kernels.seeding import spread_out
 from daskcluster.kernels.values import frozen
 
 _ROWS_PER_LEAF = 10
@@ -62,7 +62,7 @@ def summarize(rows: Rows, drawn: Sample, max_leaves: int, draws: Draws) -> tuple
     rng = draws.step("choices").generator()
     count = math.isqrt(max_leaves)
     with progress.show_progress(False), held_for(drawn.rows(), count) as few:
-        start = drawn.values[kmeans_plus_plus(drawn.values, drawn.weights, count, rng)]
+        start = drawn.values[spread_out(drawn.values, drawn.weights, count, rng)]
         cells = Lloyd(10, least_gain=1e-3).run(few, start).centers
     # The second sample goes by distance, so small remote groups are in it, and get leaves of their own.
     size = max(min(_ROWS_PER_LEAF * max_leaves, 2**24 // rows.n_features), 2 * max_leaves, len(drawn))
@@ -97,7 +97,7 @@ def _subdivide(drawn: Sample, cells: np.ndarray, max_leaves: int, rng: np.random
 
 
 def _micro_centers(cell: Sample, count: int, rng: np.random.Generator) -> np.ndarray:
-    centers = cell.values[np.unique(kmeans_plus_plus(cell.values, cell.weights, count, rng))].astype(np.float64)
+    centers = cell.values[np.unique(spread_out(cell.values, cell.weights, count, rng))].astype(np.float64)
     for _ in range(_ITERATIONS):
         labels = nearest(cell.values, pack(centers))
         centers = move(centers, cluster_means(cell.values, cell.weights, labels, len(centers)), False)

@@ -19,6 +19,7 @@ from daskcluster.kernels.tournament import Tournament, enter, new_tournament
 CENTER_LINKAGES = ("ward", "centroid", "median")
 # The largest scaled coordinate: squares of it, and of differences 1e24 times smaller, stay within float32.
 _LARGEST = 1e12
+_GLANCE = 8
 
 
 class _Clusters(NamedTuple):
@@ -81,10 +82,13 @@ def _look(clusters: _Clusters, name: int, live: int, onward: bool) -> tuple[int,
     for step in range(home, count if onward else home + count):
         panel = step if step < count else step - count
         start, squared = panel * (d + 1) * LANES, splat(0)
-        for feature in range(d):
-            difference = load(panels, start + feature * LANES) - splat(panels[home, feature, seat])
-            squared = multiply_add(difference, difference, squared)
-        hits = lanes_not_above(squared, multiply_add(limit, load(panels, start + d * LANES) + spread, slack))
+        reach, first, hits = multiply_add(limit, load(panels, start + d * LANES) + spread, slack), 0, 1
+        while hits and first < d:  # a remote panel is ruled out by its first features
+            stop = first + _GLANCE if first + 2 * _GLANCE <= d else d
+            for feature in range(first, stop):
+                difference = load(panels, start + feature * LANES) - splat(panels[home, feature, seat])
+                squared = multiply_add(difference, difference, squared)
+            first, hits = stop, lanes_not_above(squared, reach)
         if not hits:
             continue
         for slot in range(panel * LANES, min((panel + 1) * LANES, live)):

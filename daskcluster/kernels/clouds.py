@@ -10,8 +10,18 @@ import numpy as np
 from daskcluster.kernels.groups import Groups
 from daskcluster.kernels.jit import inner, summing_inner
 from daskcluster.kernels.labels import encode
-from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, pack, rounding, score, squared_distance
-from daskcluster.kernels.simd import LANES, load, splat, splat_bits, store, where_less
+from daskcluster.kernels.nearest import (
+    TILE,
+    Centers,
+    Tile,
+    new_tile,
+    pack,
+    rounding,
+    score,
+    squared_distance,
+    two_least,
+)
+from daskcluster.kernels.simd import LANES, store
 from daskcluster.kernels.values import as_rows, frozen
 
 
@@ -113,7 +123,11 @@ def _score_clouds(
         score(values, count, clouds.centers, tile)
         for slot in range(count):
             tile.scores[slot // LANES, codes[start + slot], slot % LANES] = np.inf
-        _two_least(count, len(clouds.counts), tile)
+        for panel in range((count + LANES - 1) // LANES):
+            best, second, label = two_least(tile, panel, len(clouds.counts))
+            store(tile.labels, panel * LANES, label)
+            store(tile.upper, panel * LANES, best)
+            store(tile.lower, panel * LANES, second)
         for slot in range(count):
             row, own = start + slot, np.int64(codes[start + slot])
             size = clouds.counts[own]
@@ -126,22 +140,6 @@ def _score_clouds(
                 between = _settle(values, slot, own, cut, clouds, tile)
             larger = max(within, between)
             result[row] *= (between - within) / larger if size > 1 and larger > noise else 0.0
-
-
-@inner
-def _two_least(count: int, k: int, tile: Tile) -> None:
-    """Put each row's least score in `upper`, its cluster in `labels`, and the next score in `lower`."""
-    for panel in range((count + LANES - 1) // LANES):
-        best, second, label = splat(np.inf), splat(np.inf), splat(0)
-        for cluster in range(k):
-            scored = load(tile.scores, (panel * tile.scores.shape[1] + cluster) * LANES)
-            loser = where_less(scored, best, best, scored)
-            second = where_less(loser, second, loser, second)
-            label = where_less(scored, best, splat_bits(cluster), label)
-            best = where_less(scored, best, scored, best)
-        store(tile.labels, panel * LANES, label)
-        store(tile.upper, panel * LANES, best)
-        store(tile.lower, panel * LANES, second)
 
 
 @inner

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskcluster.kernels.few_nearest import nearest_others
 from daskcluster.kernels.jit import inner
-from daskcluster.kernels.means import Sums, add_rows, new_sums, sums_of
-from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, scan, squared_distance
+from daskcluster.kernels.means import Means, Sums, add_rows, means_of, new_sums, sums_of
+from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, scan, scan_from, squared_distance
 
 STATE_BYTES = 16
 """What `Assignment` holds for each row."""
@@ -36,28 +37,34 @@ def neighbors_of(centers: Centers, n_rows: int) -> Neighbors:
     m = min(k * (d + 5) // (8 * (d + 16)), 32, k - 2)
     if m < 4 or n_rows < 32 * k:
         return Neighbors(np.empty((k, 0), np.int64), np.zeros((k, 1)))
-    points = centers.exact - centers.origin
-    norms = np.einsum("ij,ij->i", points, points) * (1 - _CAUTION)
-    indices, squared = np.empty((k, m + 1), np.int64), np.full((k, m + 1), np.inf)
-    for start in range(0, k, 256):
-        _keep_closest(points[start : start + 256] @ points.T, start, norms, indices, squared)
-    return Neighbors(indices[:, :m].copy(), np.sqrt(squared))
+    indices, squared = nearest_others(centers, m + 1)
+    return Neighbors(indices[:, :m].astype(np.int64), np.sqrt(squared) * (1 - _CAUTION))
+
+
+def sweep(values: np.ndarray, weights: np.ndarray, centers: Centers) -> tuple[np.ndarray, np.ndarray, Means]:
+    """Each row's nearest centre and squared distance, and the clusters' means, while the rows are in the cache."""
+    labels, squared, sums = np.empty(len(values), np.int32), np.empty(len(values)), new_sums(*centers.exact.shape)
+    _sweep(values, weights, centers, new_tile(values, centers), labels, squared, sums)
+    return labels, squared, means_of(sums)
 
 
 @inner
-def _keep_closest(
-    products: np.ndarray, start: int, norms: np.ndarray, indices: np.ndarray, squared: np.ndarray
+def _sweep(
+    values: np.ndarray,
+    weights: np.ndarray,
+    centers: Centers,
+    tile: Tile,
+    labels: np.ndarray,
+    squared: np.ndarray,
+    sums: Sums,
 ) -> None:
-    for center in range(start, start + len(products)):
-        for other in range(len(norms)):
-            value = max(norms[center] + norms[other] - 2 * products[center - start, other], 0.0)
-            place = squared.shape[1] - 1
-            if other != center and value < squared[center, place]:
-                while place and value < squared[center, place - 1]:
-                    squared[center, place] = squared[center, place - 1]
-                    indices[center, place] = indices[center, place - 1]
-                    place -= 1
-                squared[center, place], indices[center, place] = value, other
+    for start in range(0, len(values), TILE):
+        count = scan_from(values, start, centers, tile)
+        for slot in range(count):
+            row = np.uint64(start + slot)
+            labels[row] = tile.labels[slot]
+            squared[row] = squared_distance(values, start + slot, centers.exact, np.int64(tile.labels[slot]))
+        add_rows(sums, values, weights, tile.labels, tile.rows[:count], np.int64(1))
 
 
 class _Bounds(NamedTuple):
@@ -86,9 +93,6 @@ class Assignment:
         self._moves = _Moves(np.empty(_STRETCH, np.int64), *np.empty((2, _STRETCH), np.int32))
         self._due = np.empty(_STRETCH + 1, np.int64)
         _assign_all(values, weights, centers, self._tile, self._bounds, self.sums)
-
-    def is_for(self, centers: Centers) -> bool:
-        return np.array_equal(self._centers, centers.exact)
 
     def update(self, values: np.ndarray, weights: np.ndarray, centers: Centers, neighbors: Neighbors) -> None:
         _spend(self._centers, centers.exact, self._bounds.spent)
@@ -120,10 +124,7 @@ def _assign_all(
 ) -> None:
     unit = 1 / centers.scale
     for start in range(0, len(values), TILE):
-        count = min(TILE, len(values) - start)
-        for slot in range(count):
-            tile.rows[slot] = start + slot
-        scan(values, count, centers, tile)
+        count = scan_from(values, start, centers, tile)
         for slot in range(count):
             row = np.uint64(start + slot)
             bounds.labels[row] = tile.labels[slot]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.jit import inner, kernel, summing_inner
+from daskcluster.kernels.jit import inlined, inner, kernel, summing_inner
 from daskcluster.kernels.simd import (
     LANES,
     column,
@@ -203,6 +203,20 @@ def rounding(d: int) -> float:
     return (d + 16) * 2.0**-23
 
 
+@inlined
+def two_least(tile: Tile, panel: int, k: int) -> tuple:
+    """Vectors of a panel's least scores and next least, both at most `HUGE`, and the bits of the first's centre."""
+    best, second, label = splat(HUGE), splat(HUGE), splat(0)
+    for center in range(k):
+        scored = load(tile.scores, (panel * tile.scores.shape[1] + center) * LANES)
+        loser = where_less(scored, best, best, scored)
+        second = where_less(loser, second, loser, second)
+        lowest = where_less(scored, best, scored, best)
+        label = where_less(lowest, best, splat_bits(center), label)
+        best = lowest
+    return best, second, label
+
+
 @inner
 def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     """Find the nearest centre of the first `count` of `tile.rows`, with bounds on the two least distances."""
@@ -211,14 +225,7 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     error = rounding(d)
     zero, huge = splat(0), splat(HUGE)
     for panel in range((count + LANES - 1) // LANES):
-        best, second, label = huge, huge, zero
-        for center in range(k):
-            scored = load(tile.scores, (panel * len(centers.norms) + center) * LANES)
-            loser = where_less(scored, best, best, scored)
-            second = where_less(loser, second, loser, second)
-            lowest = where_less(scored, best, scored, best)
-            label = where_less(lowest, best, splat_bits(center), label)
-            best = lowest
+        best, second, label = two_least(tile, panel, k)
         norm = load(tile.norms, panel * LANES)
         slack = multiply_add(norm, splat(4 * error), splat(TINY))
         upper = (best + norm + slack) * splat(1 / (1 - error))
@@ -229,6 +236,16 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     for slot in range(count):
         if not tile.upper[slot] < tile.lower[slot]:
             _settle(values, slot, centers, tile)
+
+
+@inner
+def scan_from(values: np.ndarray, start: int, centers: Centers, tile: Tile) -> int:
+    """`scan` a tile of consecutive rows, and count them."""
+    count = min(TILE, len(values) - start)
+    for slot in range(count):
+        tile.rows[slot] = start + slot
+    scan(values, count, centers, tile)
+    return count
 
 
 @inner
@@ -250,10 +267,7 @@ def _settle(values: np.ndarray, slot: int, centers: Centers, tile: Tile) -> None
 @inner
 def _label(values: np.ndarray, centers: Centers, tile: Tile, labels: np.ndarray, others: np.ndarray) -> None:
     for start in range(0, len(values), TILE):
-        count = min(TILE, len(values) - start)
-        for slot in range(count):
-            tile.rows[slot] = start + slot
-        scan(values, count, centers, tile)
+        count = scan_from(values, start, centers, tile)
         for slot in range(count):
             labels[start + slot] = tile.labels[slot]
         if len(others):

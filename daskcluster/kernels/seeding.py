@@ -2,8 +2,13 @@
 
 import numpy as np
 
+from daskcluster.kernels import pairs
 from daskcluster.kernels.jit import inner, summing_inner
-from daskcluster.kernels.nearest import squared_distance
+from daskcluster.kernels.nearest import nearest, pack, squared_distance, squared_distances
+from daskcluster.kernels.norms import EUCLIDEAN
+
+_ONE_BY_ONE = 16
+_LARGEST_BATCH = 128
 
 
 def kmeans_plus_plus(values: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -27,6 +32,35 @@ def kmeans_plus_plus(values: np.ndarray, weights: np.ndarray, k: int, rng: np.ra
         chosen[place] = trials[best]
         _take(values, trials[best], products[best], norms, weights, squared, chances)
     return chosen
+
+
+def spread_out(values: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """As `kmeans_plus_plus`, but many rows a step, so that the steps grow with the logarithm of `k`.
+
+    A step takes the trials that gain most, except any that a better one would largely serve.
+    """
+    chosen = new = kmeans_plus_plus(values, weights, min(k, _ONE_BY_ONE), rng)
+    squared = np.full(len(values), np.inf)
+    while len(chosen) < k:
+        squared = np.minimum(squared, _reach(values, new)[1])
+        if not (chances := np.cumsum(weights * squared))[-1] > 0:
+            return np.resize(chosen, k)
+        size = min(len(chosen) // 2, (k - len(chosen)) // 3 + 1, _LARGEST_BATCH)
+        trials = np.unique(chances[:-1].searchsorted(rng.random(4 * size + 4) * chances[-1], side="right"))
+        labels, reached = _reach(values, trials)
+        gains = np.bincount(labels, weights * np.maximum(squared - reached, 0), len(trials))
+        # In float32, so that rounding does not choose between equal gains.
+        trials = trials[np.argsort(-(gains / chances[-1]).astype(np.float32), kind="stable")][: 2 * size]
+        served = pairs.matrix(EUCLIDEAN, 2, values[trials], values[trials]) < squared[trials, None] / 2
+        new = trials[~np.tril(served, -1).any(axis=1)][:size]
+        chosen = np.concatenate([chosen, new])
+    return chosen
+
+
+def _reach(values: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centers = pack(values[positions])
+    labels = nearest(values, centers)
+    return labels, squared_distances(values, centers, labels)
 
 
 @summing_inner

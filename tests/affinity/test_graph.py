@@ -12,7 +12,7 @@ from daskcluster.affinity.laplacian import Wanted
 from daskcluster.affinity.nystrom import solve_nystrom, solve_whole
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.draws import Draws
-from daskcluster.kernels.landmarks import few_nearest
+from daskcluster.kernels.few_nearest import few_nearest
 from daskcluster.kernels.nearest import pack
 from daskcluster.kernels.values import as_rows
 
