@@ -10,9 +10,9 @@ import numpy as np
 
 from daskcluster.base import check, draws_from, integer, one_of, require_rows, scaled, scaling_of
 from daskcluster.centroid import seeding
-from daskcluster.centroid.em import EM, expect_block, merge_expected
-from daskcluster.centroid.kmeans import KMeans
-from daskcluster.centroid.lloyd import Step, merge_steps, move, pass_bytes
+from daskcluster.centroid.em import EM, SAMPLE_TOL_SHARE, Mixture, expect_block, merge_expected
+from daskcluster.centroid.kmeans import GAIN_PER_TOL, KMeans
+from daskcluster.centroid.lloyd import Step, assign_block, gain_of, merge_steps, move, pass_bytes
 from daskcluster.centroid.mixture import GaussianMixture
 from daskcluster.engine import progress
 from daskcluster.engine.blas import serial_blas
@@ -22,7 +22,6 @@ from daskcluster.engine.samples import Sample, sample
 from daskcluster.kernels.distances import DISTANCES, Distance
 from daskcluster.kernels.gaussians import work_bytes
 from daskcluster.kernels.labels import encode
-from daskcluster.kernels.means import cluster_means
 from daskcluster.kernels.nearest import nearest, pack, squared_distances
 from daskcluster.kernels.values import unit_rows
 from daskcluster.metrics.dispersion import mean_likeness, variance_ratio
@@ -30,8 +29,6 @@ from daskcluster.metrics.silhouette import silhouettes_among
 from daskcluster.storage.data import open_data
 
 CRITERIA = ("silhouette", "calinski_harabasz", "davies_bouldin", "inertia", "bic")
-_LEAST_GAIN = 5e-4
-"""As in a default `KMeans`, a move must take this share off the inertia to be made."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +124,7 @@ def choose_k(
         require_rows(rows.n_rows, ks[-1], "k")
         mean, scale = scaling_of(rows) if data.standardize else (np.zeros(1), np.ones(1))
         rows = rows.transformed(partial(scaled, mean, scale)) if data.standardize else rows
-        with (rows.transformed(unit_rows) if spherical else rows).held() as rows:
+        with (rows.transformed(unit_rows) if spherical else rows).held(memo_row_bytes=4) as rows:
             size = max(seeding.sample_size(ks[-1], rows.n_features), sample_size)
             drawn = seeding.Seeder(ks[-1], spherical, size).start(rows, "k-means||", draws).sample
             assert drawn is not None
@@ -193,23 +190,20 @@ def _iterate(
     rows: Rows, centers: dict[int, np.ndarray], spherical: bool, max_iter: int
 ) -> tuple[dict[int, np.ndarray], dict[int, Step]]:
     """Lloyd's iterations for every `k` at once: the last centres, and what a pass says of them."""
-    visit = partial(_assign, DISTANCES["cosine" if spherical else "sqeuclidean"])
     steps: dict[int, Step] = {}
-    moving = centers
+    moving, least_gain = centers, GAIN_PER_TOL * KMeans().tol
     for _ in range(max_iter + 1):
-        centers = centers | moving
-        steps |= _share(rows, "assign", visit, merge_steps, moving, pass_bytes(sum(moving), rows.n_features))
-        moved = {k: move(centers[k], steps[k].clusters, spherical) for k in moving}
-        gains = {k: steps[k].clusters.weights @ np.square(moved[k] - centers[k]).sum(axis=1) for k in moving}
-        moving = {k: moved[k] for k in moving if gains[k] > _LEAST_GAIN * steps[k].inertia * (1 + spherical)}
+        centers, packed = centers | moving, {k: pack(points) for k, points in moving.items()}
+        visit, memory = partial(assign_block, spherical=spherical), pass_bytes(sum(moving), rows.n_features)
+        steps |= _share(rows, "assign", visit, merge_steps, packed, memory)
+        moving = {
+            k: move(centers[k], steps[k].clusters, spherical)
+            for k in moving
+            if gain_of(steps[k].clusters, centers[k], spherical) > least_gain * steps[k].inertia
+        }
         if not moving:
             break
     return centers, steps
-
-
-def _assign(distance: Distance, block: Block, centers: np.ndarray) -> Step:
-    labels, costs = distance.nearest(block.values, centers)
-    return Step(cluster_means(block.values, block.weights, labels, len(centers)), float(block.weights @ costs))
 
 
 def _silhouette(few: Sample, centers: np.ndarray, distance: Distance) -> float:
@@ -247,10 +241,11 @@ def _spreads(block: Block, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
 def _bics(rows: Rows, drawn: Sample, ks: list[int], kind: str, seed: int, max_iter: int) -> list[float]:
     """Expectation-maximisation for every `k` at once, stopping as a default `GaussianMixture` does."""
     default, whole = GaussianMixture(), len(drawn) == rows.tally.count
-    tol = default.tol if whole else default.tol / 10  # iterations on a sample are cheap, and each spares a pass
+    tol = default.tol if whole else default.tol * SAMPLE_TOL_SHARE
     models = _fit_each(ks, drawn, partial(GaussianMixture, covariance_type=kind, tol=tol, random_state=seed))
     likelihoods = dict.fromkeys(ks, -math.inf)
-    moving = {k: model._mixture() for k, model in models.items()}
+    starts = {k: Mixture(kind, m.weights_, m.means_, m.covariances_, m.precisions_cholesky_) for k, m in models.items()}
+    moving = dict(starts)
     for _ in range(1 if whole else max_iter + 1):
         laid_out = {k: mixture.gaussians() for k, mixture in moving.items()}
         seen = _share(rows, "expect", expect_block, merge_expected, laid_out, sum(map(work_bytes, laid_out.values())))
@@ -261,7 +256,7 @@ def _bics(rows: Rows, drawn: Sample, ks: list[int], kind: str, seed: int, max_it
             likelihoods[k] = likelihood
         if not moving:
             break
-    return [model._n_parameters() * math.log(rows.tally.weight) - 2 * likelihoods[k] for k, model in models.items()]
+    return [starts[k].bic(likelihoods[k], rows.tally.weight) for k in ks]
 
 
 def _best(name: str, ks: np.ndarray, values: np.ndarray) -> int | None:

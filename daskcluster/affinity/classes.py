@@ -9,6 +9,7 @@ from daskcluster.engine.blocks import MISSING, NOISE, Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, join, pick
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.labels import ranks_within
 
 _EXAMPLES = 10
 _MOST_CLASSES = 10_000
@@ -69,8 +70,7 @@ def _luckiest(labels: np.ndarray, luck: np.ndarray) -> np.ndarray:
     if len(classes) > _MOST_CLASSES:
         raise ValueError(f"y has more than {_MOST_CLASSES:,} distinct values, which is too many for classes")
     order = np.lexsort((luck, codes))
-    ranks = np.arange(len(order)) - codes[order].searchsorted(codes[order])
-    return np.sort(order[ranks < _EXAMPLES])
+    return np.sort(order[ranks_within(codes[order]) < _EXAMPLES])
 
 
 def codes_of(y: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from daskcluster.base import Clusterer, Estimator, check, integer
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.distances import Distance
+from daskcluster.kernels.labels import ranks_within
 from daskcluster.kernels.nearest import tile_bytes
 from daskcluster.kernels.values import as_rows
 from daskcluster.storage.data import Data
@@ -48,7 +49,7 @@ class TypicalRows(Estimator):
             memory = tile_bytes(k, rows.n_features) + 128 * min(k * n, rows.n_rows)
             best = rows.reduce("nearest-rows", _rank_block, partial(_merge_ranked, n), place, k, n, memory=memory)
         indices, distances = np.full((k, n), -1, np.int64), np.full((k, n), np.nan)
-        places = best.labels, _ranks(best.labels)
+        places = best.labels, ranks_within(best.labels)
         indices[places], distances[places] = best.indices, best.distances
         return (indices, distances) if return_distance else indices
 
@@ -57,7 +58,7 @@ def _rank_block(block: Block, place: Placer, k: int, n: int) -> _Ranked:
     whole = _Ranked(*place(block), block.indices)
     # The n-th best of a few rows is a ceiling for its cluster, and spares sorting the rest.
     few = _keep_best(_Ranked(*(column[:: max(1, int((len(block) / (k * n)) ** 0.5))] for column in whole)), n)
-    ceilings, last = np.full(k, np.inf), _ranks(few.labels) == n - 1
+    ceilings, last = np.full(k, np.inf), ranks_within(few.labels) == n - 1
     ceilings[few.labels[last]] = few.distances[last]
     contenders = whole.distances <= ceilings[whole.labels]
     return _keep_best(_Ranked(*(column[contenders] for column in whole)), n)
@@ -69,12 +70,8 @@ def _merge_ranked(n: int, a: _Ranked, b: _Ranked) -> _Ranked:
 
 def _keep_best(rows: _Ranked, n: int) -> _Ranked:
     order = np.lexsort((rows.indices, rows.distances, rows.labels))
-    order = order[_ranks(rows.labels[order]) < n]
+    order = order[ranks_within(rows.labels[order]) < n]
     return _Ranked(*(column[order] for column in rows))
-
-
-def _ranks(sorted_labels: np.ndarray) -> np.ndarray:
-    return np.arange(len(sorted_labels)) - np.searchsorted(sorted_labels, sorted_labels)
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, TypicalRows):

@@ -1,5 +1,6 @@
 """Expectation-maximisation for Gaussian mixtures (Dempster, Laird and Rubin 1977)."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,9 +12,12 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample
 from daskcluster.kernels.gaussians import Gaussians, Scatter, expectation, lay_out, merge_scatter, work_bytes
+from daskcluster.kernels.labels import members_of
 
 NO_WEIGHT = 1e-100
 """The weight left to a component that no row belongs to."""
+SAMPLE_TOL_SHARE = 0.1
+"""Iterations on a sample are cheap, and each that is left undone costs a pass."""
 
 
 class Mixture(NamedTuple):
@@ -24,6 +28,15 @@ class Mixture(NamedTuple):
     means: np.ndarray
     covariances: np.ndarray
     roots: np.ndarray
+
+    @property
+    def n_parameters(self) -> int:
+        k, d = self.means.shape
+        triangle = d * (d + 1) // 2
+        return k - 1 + k * d + {"full": k * triangle, "tied": triangle, "diag": k * d}.get(self.kind, k)
+
+    def bic(self, likelihood: float, weight: float) -> float:
+        return self.n_parameters * math.log(weight) - 2 * likelihood
 
     def gaussians(self) -> Gaussians:
         if self.kind == "spherical":
@@ -109,7 +122,7 @@ def scatter_of_cells(kind: str, drawn: Sample, labels: np.ndarray, k: int) -> Sc
     """The moments of rows that each belong wholly to one component."""
     d = drawn.values.shape[1]
     alone = Mixture(kind, np.ones(1), np.zeros((1, d)), np.empty(0), _identity(kind, d)).gaussians()
-    cells = [drawn[labels == component] for component in range(k)]
+    cells = [drawn[members] for members in members_of(labels, k)]
     parts = [expectation(cell.values, cell.weights, alone)[1] for cell in cells]
     weights, means, products = map(np.concatenate, zip(*parts, strict=True))
     return Scatter(weights, means, products.sum(axis=0, keepdims=True) if kind == "tied" else products)

@@ -5,13 +5,14 @@ from typing import Any, ClassVar, Self
 from daskcluster.base import Rule, draws_from, one_of, require_rows
 from daskcluster.centroid.lloyd import Fit, Lloyd, held_for
 from daskcluster.centroid.model import MeansModel
+from daskcluster.centroid.starts import cheapest, count_starts
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import moments
 from daskcluster.kernels.draws import Draws
 from daskcluster.kernels.moments import moments_of
 
-# Once a sample has converged, an iteration on all rows must take this many `tol` off the inertia to be made.
-_GAIN_PER_TOL = 5
+GAIN_PER_TOL = 5
+"""Once a sample has converged, an iteration on all rows must take this many `tol` off the inertia to be made."""
 # With fewer values than this a pass costs less, and so need gain less.
 _LARGE = 2**28
 
@@ -21,8 +22,8 @@ class KMeans(MeansModel):
 
     Every iteration is exact, and is one pass. From given centres with `tol=0`, they are scikit-learn's iterations
     on the data as float64. The default start does most of its work on a sample of about 400 rows a centre, so a
-    default fit takes three to five passes. Data within half the memory limit is read once, and there bounds
-    (Hamerly 2010) skip most rows in most iterations. Beyond that, memory holds the sample and the centres.
+    default fit of large data takes three to five passes. Data within half the memory limit is read once, and there
+    bounds (Hamerly 2010) skip most rows in most iterations. Beyond that, memory holds the sample and the centres.
 
     Parameters
     ----------
@@ -38,7 +39,7 @@ class KMeans(MeansModel):
     tol : float
         Stop when the centres' squared moves sum to `tol` times the mean variance of the features. After
         `"k-means||"` on more rows than its sample, also stop when a move would take less than `5 * tol` off the
-        inertia, as a share of it. Zero runs until no label changes.
+        inertia, as a share of it; or less in proportion, below 2**28 values. Zero runs until no label changes.
     verbose : bool
         Show progress on stderr.
     random_state : int, NumPy generator or None
@@ -95,11 +96,8 @@ class KMeans(MeansModel):
             require_rows(rows.n_rows, self.n_clusters)
             draws = draws_from(self.random_state)
             with held_for(rows, self.n_clusters):
-                best = self._run(rows, draws.step(0))
-                for start in range(1, self._n_starts(if_random=10)):
-                    fit = self._run(rows, draws.step(start))
-                    # Rounding must not choose between two starts that found the same clusters.
-                    best = fit if fit.inertia < best.inertia * (1 - 1e-10) else best
+                starts = range(count_starts(self.init, self.n_init, if_random=10))
+                best = cheapest((self._run(rows, draws.step(start)) for start in starts), lambda fit: fit.inertia)
                 require_rows(rows.tally.count, self.n_clusters)
                 self._centers, self.inertia_, self.n_iter_ = best.centers, best.inertia, best.n_iter
                 self.labels_ = self._labels(data, rows)
@@ -113,6 +111,6 @@ class KMeans(MeansModel):
             spread = moments(rows) if sample is None else moments_of(sample.values, sample.weights)
             least_shift = self.tol * spread.variance.mean()
             if sample is not None and self.init == "k-means||" and len(sample) < rows.tally.count:
-                least_gain = _GAIN_PER_TOL * self.tol * min(rows.n_rows * rows.n_features / _LARGE, 1)
+                least_gain = GAIN_PER_TOL * self.tol * min(rows.n_rows * rows.n_features / _LARGE, 1)
         lloyd = Lloyd(self.max_iter, self._spherical, least_shift, least_gain, polishing=least_gain > 0, noisy=True)
         return lloyd.run(rows, centers)

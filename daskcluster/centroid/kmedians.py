@@ -10,6 +10,7 @@ from daskcluster.centroid.centers import CenterModel, checked_centers
 from daskcluster.centroid.pam import Swapper, by_lot, measure_by, plus_plus
 from daskcluster.centroid.seeding import sample_size
 from daskcluster.centroid.shortlists import survey
+from daskcluster.centroid.starts import cheapest, count_starts
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
@@ -94,14 +95,9 @@ class KMedians(CenterModel):
         """Cluster `X`, which is anything that `open_data` takes or returns. `y` is unused."""
         with self._fitting(X, sample_weight) as (data, rows), rows.held(memo_row_bytes=4):
             require_rows(rows.n_rows, self.n_clusters)
-            if self.n_init > 1 and not isinstance(self.init, str):
-                raise ValueError(f"the starting centres are given, so n_init must be 1, not {self.n_init}")
             draws, descent = draws_from(self.random_state), _Descent(self.max_iter, self.tol, noisy=True)
-            best = descent.run(rows, *self._start(rows, draws.step(0)))
-            for start in range(1, self.n_init):
-                fit = descent.run(rows, *self._start(rows, draws.step(start)))
-                # Rounding must not choose between two starts that found the same clusters.
-                best = fit if fit.last.inertia < best.last.inertia * (1 - 1e-10) else best
+            starts = (self._start(rows, draws.step(start)) for start in range(count_starts(self.init, self.n_init)))
+            best = cheapest((descent.run(rows, *start) for start in starts), lambda fit: fit.last.inertia)
             require_rows(rows.tally.count, self.n_clusters)
             self._centers, self.inertia_, self.n_iter_ = best.centers, best.last.inertia, best.n_iter
             self.labels_ = self._labels(data, rows)

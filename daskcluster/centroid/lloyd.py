@@ -128,12 +128,8 @@ def move(centers: np.ndarray, clusters: Means, spherical: bool) -> np.ndarray:
     return np.where(clusters.weights[:, None] > 0, as_centers(clusters.means, spherical), centers)
 
 
-def is_worthwhile(step: Step, centers: np.ndarray, share: float, spherical: bool) -> bool:
-    """Whether moving to the means is sure to take more than this share off the inertia."""
-    return _gain(step.clusters, centers, spherical) > share * step.inertia
-
-
-def _gain(clusters: Means, centers: np.ndarray, spherical: bool) -> float:
+def gain_of(clusters: Means, centers: np.ndarray, spherical: bool) -> float:
+    """What `move` is sure to take off the inertia."""
     return clusters.weights @ np.square(move(centers, clusters, spherical) - centers).sum(axis=1) / (1 + spherical)
 
 
@@ -159,7 +155,7 @@ class Lloyd:
         while n_iter < self.max_iter:
             complete = bool(step.clusters.weights.all())
             clusters = step.clusters if complete else _relocate(rows, centers, step.clusters)
-            if n_iter and complete and _gain(clusters, centers, self.spherical) < worthwhile:
+            if n_iter and complete and gain_of(clusters, centers, self.spherical) < worthwhile:
                 break
             earlier, means = means, move(centers, clusters, self.spherical)
             n_iter, shift = n_iter + 1, np.square(means - centers).sum()

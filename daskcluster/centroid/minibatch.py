@@ -10,6 +10,7 @@ from daskcluster.base import A_BOOLEAN, NONE, Rule, draws_from, either, integer,
 from daskcluster.centroid.lloyd import Step, as_centers, assign, assign_sample, held_for, move
 from daskcluster.centroid.model import MeansModel
 from daskcluster.centroid.seeding import large_sample_size, most_sampled, sample_size
+from daskcluster.centroid.starts import count_starts
 from daskcluster.engine import progress
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, sample
@@ -134,7 +135,9 @@ class MiniBatchKMeans(MeansModel):
     def _begin(self, rows: Rows, draws: Draws, remember: bool) -> None:
         """Choose the centres. With `remember`, they keep the weight of the sample that they converged on."""
         size = self.init_size and max(self.init_size, 3 * self.n_clusters)
-        starts = [self._start(rows, draws.step(n), size) for n in range(self._n_starts(if_random=3))]
+        starts = [
+            self._start(rows, draws.step(n), size) for n in range(count_starts(self.init, self.n_init, if_random=3))
+        ]
         candidates = [start.centers for start in starts]
         self._centers, self._weights = candidates[0], np.zeros(self.n_clusters)
         self._settled = np.zeros(self.n_clusters, bool)

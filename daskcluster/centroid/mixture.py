@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from daskcluster.centroid.centers import Placer, TypicalRows
 from daskcluster.centroid.em import (
     EM,
     NO_WEIGHT,
+    SAMPLE_TOL_SHARE,
     Climb,
     Mixture,
     covariance_shape,
@@ -38,6 +39,7 @@ from daskcluster.centroid.em import (
     scatter_of_cells,
 )
 from daskcluster.centroid.seeding import Seeder, sample_size
+from daskcluster.centroid.starts import cheapest
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
@@ -48,8 +50,6 @@ from daskcluster.kernels.nearest import nearest, pack
 from daskcluster.storage.data import Data
 
 _SEEDINGS = {"kmeans": "k-means||", "k-means++": "k-means++", "random_from_data": "random", "random": "random"}
-# Iterations on the sample are cheap, and each that is left undone costs a pass.
-_SAMPLE_TOL_SHARE = 0.1
 
 
 class GaussianMixture(DensityMixin, TypicalRows):
@@ -189,11 +189,11 @@ class GaussianMixture(DensityMixin, TypicalRows):
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion: lower is better. A weight counts as that many rows."""
         likelihood, weight = self._likelihood(X, sample_weight)
-        return self._n_parameters() * math.log(weight) - 2 * likelihood
+        return self._mixture().bic(likelihood, weight)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion: lower is better. A weight counts as that many rows."""
-        return -2 * self._likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+        return -2 * self._likelihood(X, sample_weight)[0] + 2 * self._mixture().n_parameters
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Rows drawn from the mixture, in memory and in order of component, and the component of each."""
@@ -216,10 +216,10 @@ class GaussianMixture(DensityMixin, TypicalRows):
         size = sample_size(k * (max(d // 8, 1) if em.kind == "full" else 1), d)
         drawn, starts = self._starts(rows, em, given, size, draws)
         if rows.n_rows <= size or len(drawn) == rows.tally.count:
-            return reduce(_likelier, (em.run(rows, start) for start in starts))
+            return cheapest((em.run(rows, start) for start in starts), _surprise)
         with progress.show_progress(False), drawn.rows().held() as few:
-            rehearsal = replace(em, tol=em.tol * _SAMPLE_TOL_SHARE)
-            best = reduce(_likelier, (rehearsal.run(few, start) for start in starts))
+            rehearsal = replace(em, tol=em.tol * SAMPLE_TOL_SHARE)
+            best = cheapest((rehearsal.run(few, start) for start in starts), _surprise)
         return em.run(rows, best.mixture)
 
     def _starts(self, rows: Rows, em: EM, given: dict, size: int, draws: Draws) -> tuple[Sample, Iterator[Mixture]]:
@@ -279,11 +279,6 @@ class GaussianMixture(DensityMixin, TypicalRows):
         means = self._to_scaled(self.means_)
         return Mixture(self.covariance_type, self.weights_, means, self.covariances_, self.precisions_cholesky_)
 
-    def _n_parameters(self) -> int:
-        k, d = self.means_.shape
-        triangle = d * (d + 1) // 2
-        return k - 1 + k * d + {"full": k * triangle, "tied": triangle, "diag": k * d}.get(self.covariance_type, k)
-
     def _map(self, rows: Rows, name: str, function: Any, **options: Any) -> Any:
         gaussians = self._mixture().gaussians()
         return rows.map(name, function, gaussians, memory=work_bytes(gaussians), **options)
@@ -311,9 +306,8 @@ def _checked(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def _likelier(best: Climb, other: Climb) -> Climb:
-    # Rounding must not choose between two starts that found the same components.
-    return other if other.bounds and other.bounds[-1] > best.bounds[-1] + 1e-9 else best
+def _surprise(climb: Climb) -> float:
+    return -climb.bounds[-1] if climb.bounds else 0.0
 
 
 def _label(block: Block, gaussians: Gaussians) -> np.ndarray:

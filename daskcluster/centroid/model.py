@@ -1,6 +1,5 @@
 """What the k-means estimators share: their parameters, starts and inertia."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from daskcluster.base import AN_ARRAY, Rule, either, integer, one_of, real, requ
 from daskcluster.centroid.centers import CenterModel, checked_centers
 from daskcluster.centroid.lloyd import as_centers, assign, label_block, pass_bytes
 from daskcluster.centroid.seeding import INITS, Seeder, Start, sample_size
+from daskcluster.centroid.starts import is_given
 from daskcluster.engine.rows import Rows
 from daskcluster.kernels.distances import Distance, distance_named
 from daskcluster.kernels.draws import Draws
@@ -51,22 +51,10 @@ class MeansModel(CenterModel):
     def _inertia(self, rows: Rows) -> float:
         return assign(rows, self._centers, self._spherical).inertia
 
-    def _n_starts(self, if_random: int) -> int:
-        if self._is_given():
-            if self.n_init not in ("auto", 1):
-                warnings.warn("the starting centres are given, so n_init is 1", RuntimeWarning, stacklevel=3)
-            return 1
-        if self.n_init == "auto":
-            return if_random if callable(self.init) or self.init == "random" else 1
-        return int(self.n_init)
-
-    def _is_given(self) -> bool:
-        return not (isinstance(self.init, str) or callable(self.init))
-
     def _start(self, rows: Rows, draws: Draws, size: int | None = None) -> Start:
         shape = (self.n_clusters, rows.n_features)
         require_rows(rows.n_rows, self.n_clusters)
-        if self._is_given():
+        if is_given(self.init):
             given = self._to_scaled(checked_centers(np.array(self.init, np.float64), shape))
             return Start(as_centers(given, self._spherical), None)
         start = Seeder(self.n_clusters, self._spherical, size or sample_size(*shape)).start(rows, self.init, draws)

@@ -1,7 +1,6 @@
 """Passes that look through all the rows for better medoids than a sample has."""
 
 import operator
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, join, pick, pick_by_chance, require_room
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.labels import members_of, ranks_within
 from daskcluster.kernels.medoids import Service
 from daskcluster.kernels.nearest import tile_bytes
 from daskcluster.kernels.values import as_rows
@@ -41,7 +41,7 @@ def shortlist(entries: Sample, count: int) -> Sample:
     """The `count` lowest `extras["score"]` of each `extras["group"]`: all the firsts, then the seconds, and so on."""
     order = np.lexsort((entries.indices, entries.extras["score"], entries.extras["group"]))
     groups = entries.extras["group"][order]
-    ranks = np.arange(len(order)) - np.searchsorted(groups, groups)
+    ranks = ranks_within(groups)
     return entries[order[np.argsort(ranks, kind="stable")[: np.count_nonzero(ranks < count)]]]
 
 
@@ -51,12 +51,6 @@ def scored(drawn: Sample, scores: np.ndarray, groups: np.ndarray) -> Sample:
 
 def _merge_shortlists(count: int, a: Sample, b: Sample) -> Sample:
     return shortlist(join([a, b]), count)
-
-
-def _members(labels: np.ndarray, k: int) -> Iterator[np.ndarray]:
-    """The positions of each cluster's rows."""
-    order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
-    return iter(np.split(order, np.cumsum(np.bincount(labels, minlength=k))[:-1]))
 
 
 def _costs(distance: Distance, points: np.ndarray, members: Sample) -> np.ndarray:
@@ -70,7 +64,7 @@ def _costs(distance: Distance, points: np.ndarray, members: Sample) -> np.ndarra
 def _juries(distance: Distance, swapper: Swapper, n_rows: int, rng: np.random.Generator) -> list[Jury]:
     juries, k = [], len(swapper.medoids)
     share = max(_HEARINGS / (n_rows * min(_JURY, len(swapper.served) / k)), _LEAST_SHARE)
-    for own in _members(swapper.service.labels, k):
+    for own in members_of(swapper.service.labels, k):
         own = rng.permutation(own)[:_JURY]
         members, near, central = swapper.served[own], np.inf, np.inf
         if share < 1 and len(own) > _FEW:
@@ -128,7 +122,7 @@ def _survey_block(block: Block, asked: Survey) -> tuple[list[Sample], Sample]:
     labels, reach = distance.nearest(points, asked.medoids)
     chances = block.weights * (asked.by_cluster[labels] + asked.by_distance * reach)
     scores = np.full(len(block), np.inf)
-    for jury, own in zip(asked.juries, _members(labels, len(asked.medoids)) if asked.juries else (), strict=True):
+    for jury, own in zip(asked.juries, members_of(labels, len(asked.medoids)) if asked.juries else (), strict=True):
         if jury.central < np.inf:
             rough = _costs(distance, points.take(own, axis=0), jury.members[:_FEW])
             own = own[(rough < jury.central) | (reach[own] < jury.near)]
@@ -151,7 +145,7 @@ def final_round(rows: Rows, distance: Distance, swapper: Swapper, candidates: Sa
     rivals = candidates[first[~np.isin(candidates.indices[first], medoids.indices)]]
     rivals = shortlist(scored(rivals, *swapper.prospects(rivals)), count)
     finalists = join([scored(medoids, np.zeros(k), np.arange(k)), rivals])
-    heats = list(_members(finalists.extras["group"], k))
+    heats = members_of(finalists.extras["group"], k)
     arguments = (distance, distance.embed(medoids.values), distance.embed(finalists.values), heats)
     memory = tile_bytes(*medoids.values.shape) + strip_bytes(count + 1) + rows.block_rows * rows.row_bytes
     costs = rows.reduce("finalists", _judge_block, operator.add, *arguments, memory=memory)
@@ -163,7 +157,7 @@ def _judge_block(
     block: Block, distance: Distance, medoids: np.ndarray, finalists: np.ndarray, heats: list[np.ndarray]
 ) -> np.ndarray:
     points, costs = as_rows(distance.embed(block.values)), np.zeros(len(finalists))
-    for heat, own in zip(heats, _members(distance.nearest(points, medoids)[0], len(medoids)), strict=True):
+    for heat, own in zip(heats, members_of(distance.nearest(points, medoids)[0], len(medoids)), strict=True):
         for piece in strips(len(own), len(heat)):
             some = own[piece]
             costs[heat] += distance.between(finalists[heat], points.take(some, axis=0)) @ block.weights[some]

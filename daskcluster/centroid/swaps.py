@@ -3,6 +3,8 @@
 Centres are added to the worst clusters, and after a few iterations as many of the least useful are removed.
 """
 
+import operator
+
 import numpy as np
 
 from daskcluster.centroid.lloyd import Fit, Lloyd, Placement, held_for, pass_bytes, place
@@ -62,7 +64,7 @@ def _grow(sample: Sample, placed: Placement, centers: np.ndarray, count: int, rn
 def _shrink(rows: Rows, centers: np.ndarray, k: int) -> np.ndarray:
     """Keep `k` centres, removing those that their rows would miss least."""
     packed = pack(centers)
-    utility = rows.reduce("utility", _block_utility, np.add, packed, memory=pass_bytes(*centers.shape))
+    utility = rows.reduce("utility", _block_utility, operator.add, packed, memory=pass_bytes(*centers.shape))
     others = nearest_others(packed, min(4, len(centers) - 1))[0]
     kept, protected = np.ones(len(centers), bool), np.zeros(len(centers), bool)
     for _ in range(len(centers) - k):

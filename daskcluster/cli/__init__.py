@@ -13,7 +13,7 @@ import click
 
 import daskcluster
 from daskcluster.cli import affinity, centroid, demo, density, hierarchy, mixtures, plot, predict, scores, tables
-from daskcluster.storage.secrets import redacted
+from daskcluster.secrets import redacted
 
 # What a user's mistake raises. Anything else is a fault of ours, and keeps its traceback.
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, ImportError)

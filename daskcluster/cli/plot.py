@@ -1,5 +1,6 @@
 """The command that draws a result."""
 
+import os
 from typing import Any
 
 import click
@@ -31,16 +32,12 @@ def _numbers(context: Any, option: Any, text: str | None) -> list[float] | None:
 def plot(result: str, kind: str, bins: int | None, extent: Any, layer: int, **shared: Any) -> None:
     """Draw a RESULT: a map for a cube, and otherwise all the rows as binned points."""
     from daskcluster.extras import require
-    from daskcluster.storage.files import check_apart, publishing_file, suffix_of
-    from daskcluster.storage.location import Location
 
-    storage = shared["storage_options"]
-    out = Location.of(shared["out"], storage)
-    if (suffix := suffix_of(out)) not in _SIGNED_IN:
+    storage, out = shared["storage_options"], shared["out"]
+    if (suffix := os.path.splitext(out)[1].lower()) not in _SIGNED_IN:
         raise click.UsageError("--out must end in .png, .svg or .pdf")
-    check_apart(out, *(Location.of(path, storage) for path in (result, shared["data"]) if path))
     figure = require("matplotlib.figure", "plotting").Figure((9, 6), dpi=200, layout="constrained")
-    with publishing_file(out, shared["overwrite"], _is_ours) as file, session.running(shared):
+    with session.output_file(out, _is_ours, shared, result) as file, session.running(shared):
         data = _data(result, kind, shared)
         ax = dc.plot.clusters(
             data,
@@ -53,7 +50,7 @@ def plot(result: str, kind: str, bins: int | None, extent: Any, layer: int, **sh
             storage_options=storage,
         )
         figure.savefig(file, format=suffix[1:], bbox_inches="tight", metadata={_SIGNED_IN[suffix]: _SIGNATURE})
-    report.show({"shows": ax.get_title(), "picture": str(out)}, shared)
+    report.show({"shows": ax.get_title(), "picture": out}, shared)
 
 
 def _is_ours(file: Any) -> bool:

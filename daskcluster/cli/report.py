@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import daskcluster as dc
-from daskcluster.storage.secrets import redacted
+from daskcluster.secrets import redacted
 
 _LISTED = 12
 

@@ -1,8 +1,7 @@
 """Commands that judge and describe a clustering, and choose the number of clusters."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -92,23 +91,6 @@ def _unsupervised(data: Any, result: str, model: Any, shared: session.Options) -
     return summary
 
 
-@contextmanager
-def _output(
-    path: str | None, is_ours: Callable[[Any], bool], shared: session.Options, *inputs: str | None
-) -> Iterator[Any]:
-    """A file that is checked before any work, and appears only when whole; None if no path is given."""
-    from daskcluster.storage.files import check_apart, publishing_file
-    from daskcluster.storage.location import Location
-
-    if path is None:
-        yield None
-        return
-    location = Location.of(path, shared["storage_options"])
-    check_apart(location, *(Location.of(one) for one in (*inputs, shared["data"], shared["mask"]) if one))
-    with publishing_file(location, shared["overwrite"], is_ours) as file:
-        yield file
-
-
 @click.command()
 @click.argument("result")
 @click.option("--data", metavar="DATA", required=True, help="The rows that were clustered.")
@@ -135,7 +117,7 @@ def summarize(result: str, spherical: str, weights: str | None, **shared: Any) -
     data, model = _as_clustered(result, shared)
     if spherical == "auto" and data.reserving(weights).n_features == 2:
         spherical = _UNITS.get(getattr(model, "metric", ""), spherical)
-    with _output(shared["out"], _is_our_table, shared, result, weights) as file, session.running(shared):
+    with session.output_file(shared["out"], _is_our_table, shared, result, weights) as file, session.running(shared):
         table = dc.summarize(data, result, sample_weight=weights, spherical=None if spherical == "none" else spherical)
         if file is not None:
             write_csv(iter([arrow().RecordBatch.from_pandas(table.reset_index())]), file, verbatim=False)
@@ -210,7 +192,7 @@ def choose_k(ks: list[int], criterion: str, plot: str | None, weights: str | Non
         require("matplotlib", "plotting").use("agg")
     data = session.open_input(shared)
     chosen = {name: shared[name] for name in ("metric", "covariance_type", "sample_size")}
-    with _output(plot, _is_our_plot, shared, weights) as file, session.running(shared):
+    with session.output_file(plot, _is_our_plot, shared, weights) as file, session.running(shared):
         criterion = criterion.replace("-", "_")
         choice = dc.choose_k(data, ks, criterion=criterion, sample_weight=weights, random_state=seed, **chosen)
         if file is not None:

@@ -71,6 +71,26 @@ def _check_shared(options: Options) -> None:
         check_shared(scratch, f"the scratch folder {scratch}")
 
 
+@contextmanager
+def output_file(
+    path: str | None, is_ours: Callable[[Any], bool], options: Options, *inputs: str | None
+) -> Iterator[Any]:
+    """A file that is checked before any work, and appears only when whole; None if no path is given."""
+    from daskcluster.storage.files import check_apart, publishing_file
+    from daskcluster.storage.location import Location
+
+    if path is None:
+        yield None
+        return
+    location = Location.of(path, options["storage_options"])
+    check_apart(
+        location,
+        *(Location.of(one, options["storage_options"]) for one in (*inputs, options["data"], options["mask"]) if one),
+    )
+    with publishing_file(location, options["overwrite"], is_ours) as file:
+        yield file
+
+
 def write_result(options: Options, labels: Any, model: Any, arrays: dict | None = None) -> dict[str, Any]:
     """Write `--out`, and describe the labels in it."""
     out, storage = options["out"], {"storage_options": options["storage_options"]}

@@ -17,8 +17,10 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from daskcluster.kernels.values import frozen
+from daskcluster.secrets import accessing
 
 _MARK = "in-use"
+_ADVICE = "daskcluster.scratch (--scratch) moves it"
 
 
 class Scratch:
@@ -30,30 +32,27 @@ class Scratch:
     def __init__(self) -> None:
         base = dask.config.get("daskcluster.scratch", None) or dask.config.get("temporary-directory", None)
         options = {"use_listings_cache": False, **(dask.config.get("daskcluster.scratch-options", None) or {})}
-        self._files, base = fsspec.url_to_fs(os.fspath(base or tempfile.gettempdir()), **options)
+        with accessing("open the scratch folder", options, _ADVICE):
+            self._files, base = fsspec.url_to_fs(os.fspath(base or tempfile.gettempdir()), **options)
         self._local = isinstance(self._files, LocalFileSystem)
         self.path = f"{base.rstrip('/')}/.daskcluster-scratch-{uuid.uuid4().hex}"
-        if self._local:
-            os.makedirs(self.path, mode=0o700)
         remove = weakref.finalize(self, _remove, self._files, self.path, os.getpid())
         if not self._local:
             # Reaching a host needs thread pools, which Python stops before `atexit` runs. This is their own hook.
             threading._register_atexit(remove)  # type: ignore[attr-defined]
-        self._files.pipe_file(f"{self.path}/{_MARK}", b"")
+        with self._accessing("write in"):
+            if self._local:
+                os.makedirs(self.path, mode=0o700)
+            self._files.pipe_file(f"{self.path}/{_MARK}", b"")
 
     def write(self, name: str, *arrays: np.ndarray) -> None:
         """Store the arrays' bytes end to end. It is atomic, and safe to repeat."""
         self._check_visible()
         target = f"{self.path}/{name}"
         draft = f"{target}.{uuid.uuid4().hex}" if self._local else target
-        try:
-            with self._files.open(draft, "wb") as file:
-                for array in arrays:
-                    file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        except OSError as error:
-            raise OSError(
-                f"cannot write in the scratch folder {self.path} ({error}): daskcluster.scratch (--scratch) moves it"
-            ) from error
+        with self._accessing("write in"), self._files.open(draft, "wb") as file:
+            for array in arrays:
+                file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         if self._local:
             os.replace(draft, target)
 
@@ -61,8 +60,9 @@ class Scratch:
         """`count` read-only elements, from `offset` bytes into an object."""
         size = count * np.dtype(dtype).itemsize
         try:
-            raw = self._files.cat_file(f"{self.path}/{name}", start=offset, end=offset + size) if size else b""
-        except FileNotFoundError:
+            with self._accessing("read"):
+                raw = self._files.cat_file(f"{self.path}/{name}", start=offset, end=offset + size) if size else b""
+        except OSError:
             self._check_visible()
             raise
         return np.frombuffer(raw, dtype, count)
@@ -71,8 +71,13 @@ class Scratch:
         """Delete everything now."""
         _remove(self._files, self.path, os.getpid())
 
+    def _accessing(self, verb: str) -> contextlib.AbstractContextManager[None]:
+        return accessing(f"{verb} the scratch folder {self.path}", self._files.storage_options, _ADVICE)
+
     def _check_visible(self) -> None:
-        if not self._files.exists(f"{self.path}/{_MARK}"):
+        with self._accessing("read"):
+            visible = self._files.exists(f"{self.path}/{_MARK}")
+        if not visible:
             raise FileNotFoundError(
                 f"a worker cannot see the scratch folder {self.path}: set daskcluster.scratch (--scratch) "
                 "to a folder or URL that every worker shares"

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskcluster.centroid.lloyd import move
 from daskcluster.centroid.seeding import sample_size, survey
+from daskcluster.centroid.starts import cheapest
 from daskcluster.engine import progress
 from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
@@ -23,8 +24,6 @@ from daskcluster.kernels.seeding import kmeans_plus_plus, spread_out
 # Where clusters overlap, plain iterations creep, and each is a pass.
 _MOMENTUM = 0.8
 _GUIDED_TRIES = 4
-# A smaller gain is no reason to choose between two tries that found the same thing.
-_ROUNDING = 1e-10
 
 
 class Splits(NamedTuple):
@@ -109,11 +108,8 @@ class Bisector:
         centers = leaves.means[leaves.weights > 0]
         guided = replace(drawn, extras={"cluster": nearest(drawn.values, pack(centers))})
         seeds, memory = [draws.step(tree) for tree in range(1, n_trees)], 3 * drawn.values.nbytes + 128 * len(drawn)
-        least = leaves.inertias.sum()
-        for splits, leaves in Scheduler(local=True).each("grow", self._grow, seeds, guided, k, memory=memory):
-            if leaves.inertias.sum() < least * (1 - _ROUNDING):
-                least, best = leaves.inertias.sum(), splits
-        return best
+        others = Scheduler(local=True).each("grow", self._grow, seeds, guided, k, memory=memory)
+        return cheapest([(best, leaves), *others], lambda tree: tree[1].inertias.sum())[0]
 
     def _grow(self, draws: Draws, drawn: Sample, k: int) -> tuple[Splits, Census]:
         """A tree of `k` leaves, and their census."""
@@ -134,21 +130,21 @@ class Bisector:
 
     def _bisect(self, members: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Census]:
         """The best of some tries: its centres, each row's side, and the two halves."""
-        values, weights, clusters, least = members.values, members.weights, members.extras.get("cluster"), np.inf
-        if clusters is not None:
-            present, clusters = encode(clusters)
-        for attempt in range(self.n_init if clusters is None else max(self.n_init, _GUIDED_TRIES)):
+        values, weights, guided = members.values, members.weights, "cluster" in members.extras
+        if guided:
+            present, clusters = encode(members.extras["cluster"])
+
+        def attempt(_: int) -> tuple[np.ndarray, np.ndarray]:
             pair = self._start(members, rng)
-            sides = two_means(values, weights, pair, self.max_iter)
-            if clusters is None:
-                cost = census_of(values, weights, sides, 2).inertias.sum() if self.n_init > 1 else 0.0
-            else:  # the weight that is parted from most of its cluster
-                cost = np.bincount(2 * clusters + sides, weights, 2 * len(present)).reshape(-1, 2).min(axis=1).sum()
-            if not attempt or cost < least * (1 - _ROUNDING):
-                least, best = cost, (pair, sides)
-            if not least:
-                break
-        return *best, census_of(values, weights, best[1], 2)
+            return pair, two_means(values, weights, pair, self.max_iter)
+
+        def cost(split: tuple[np.ndarray, np.ndarray]) -> float:
+            if guided:  # the weight that is parted from most of its cluster
+                return np.bincount(2 * clusters + split[1], weights, 2 * len(present)).reshape(-1, 2).min(axis=1).sum()
+            return census_of(values, weights, split[1], 2).inertias.sum() if self.n_init > 1 else 0.0
+
+        pair, sides = cheapest(map(attempt, range(max(self.n_init, _GUIDED_TRIES) if guided else self.n_init)), cost)
+        return pair, sides, census_of(values, weights, sides, 2)
 
     def _start(self, members: Sample, rng: np.random.Generator) -> np.ndarray:
         values, weights = members.values, members.weights

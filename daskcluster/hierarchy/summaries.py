@@ -16,6 +16,7 @@ from daskcluster.engine.blocks import Block
 from daskcluster.engine.rows import Rows
 from daskcluster.engine.samples import Sample, sample
 from daskcluster.kernels.draws import Draws
+from daskcluster.kernels.labels import members_of
 from daskcluster.kernels.means import Means, cluster_means, merge_means
 from daskcluster.kernels.nearest import nearest, pack, squared_distances
 from daskcluster.kernels.seeding import spread_out
@@ -40,17 +41,11 @@ class Quantizer(NamedTuple):
 
     def leaves_of(self, values: np.ndarray) -> np.ndarray:
         found = np.empty(len(values), np.int32)
-        for cell, members in enumerate(_groups(nearest(values, pack(self.cells)), len(self.cells))):
+        for cell, members in enumerate(members_of(nearest(values, pack(self.cells)), len(self.cells))):
             if len(members):
                 own = slice(self.starts[cell], self.starts[cell + 1])
                 found[members] = self.leaves[own][nearest(frozen(values.take(members, 0)), pack(self.centers[own]))]
         return found
-
-
-def _groups(labels: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions of each label. NumPy sorts 16-bit keys by radix."""
-    order = np.argsort(labels.astype(np.uint16), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
 
 
 def first_sample(rows: Rows, max_leaves: int, draws: Draws) -> Sample:
@@ -89,7 +84,7 @@ def _subdivide(drawn: Sample, cells: np.ndarray, max_leaves: int, rng: np.random
         quotas = np.minimum(quotas + ((max_leaves - quotas.sum()) * wanting / (wanting.sum() or 1)).astype(int), counts)
     parts = [
         _micro_centers(drawn[members], quota, rng)
-        for members, quota in zip(_groups(labels, len(cells)), quotas, strict=True)
+        for members, quota in zip(members_of(labels, len(cells)), quotas, strict=True)
         if quota
     ]
     starts = np.cumsum([0, *map(len, parts)])

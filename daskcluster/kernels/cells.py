@@ -1,6 +1,6 @@
 """Rows sorted into cells, and the pairs of cells that may hold neighbours: by a grid, or by a k-d tree.
 
-An index only proposes. The kernels of `neighbors` measure, and tell it between batches what is still worth proposing.
+An index only proposes. Its users measure, and tell it between batches what is still worth proposing.
 """
 
 import itertools

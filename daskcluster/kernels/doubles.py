@@ -10,33 +10,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from daskcluster.kernels.llvm import Vector, address, define_arithmetic, repeat
+from daskcluster.kernels.llvm import Vector, define_access, define_arithmetic
 from daskcluster.kernels.norms import WIDTH
 
 doubles = Vector(64, WIDTH)
 define_arithmetic(doubles, ("contract",))  # a product and the sum that takes it may be fused
-
-
-@intrinsic
-def load(_: Any, line: Any, offset: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, signature, args, doubles.lanes), align=8, typ=doubles.lanes)
-
-    return doubles(line, types.intp), build
-
-
-@intrinsic
-def store(_: Any, line: Any, offset: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, signature, args, doubles.lanes), align=8)
-
-    return types.void(line, types.intp, doubles), build
-
-
-@intrinsic
-def splat(_: Any, number: Any) -> Any:
-    """A number in every lane."""
-    return doubles(types.float64), lambda _, builder, __, args: repeat(builder, args[0], WIDTH)
+load, store, splat = define_access(doubles)
 
 
 @intrinsic

@@ -15,18 +15,8 @@ _ALWAYS = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapp
 _REORDER = {"reassoc", "contract", "nsz"}
 
 
-def kernel(function: Function) -> Function:
-    """Compile with strict IEEE arithmetic."""
-    return numba.njit(**_ALWAYS)(function)
-
-
-def summing_kernel(function: Function) -> Function:
-    """Compile a kernel whose sums may be reordered into vector lanes."""
-    return numba.njit(**_ALWAYS, fastmath=_REORDER)(function)
-
-
 def inner(function: Function) -> Function:
-    """Compile a hot routine that allocates nothing, so that its arrays need no reference counts."""
+    """With strict IEEE arithmetic. It allocates nothing, so that its arrays need no reference counts."""
     return numba.njit(**_ALWAYS, _nrt=False)(function)
 
 

@@ -155,3 +155,14 @@ def merge_cells(a: Cells, b: Cells) -> Cells:
         row, column = np.divmod(cells.places, max(len(cells.columns), 1))
         parts.append(Counts(down[row] * len(columns) + across[column], cells.counts))
     return Cells(rows, columns, *merge_counts(*parts))
+
+
+def members_of(labels: np.ndarray, k: int) -> list[np.ndarray]:
+    """The positions of each label in `range(k)`. NumPy sorts keys of up to 16 bits by radix."""
+    order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=k))[:-1])
+
+
+def ranks_within(sorted_labels: np.ndarray) -> np.ndarray:
+    """How many equal labels come before each."""
+    return np.arange(len(sorted_labels)) - np.searchsorted(sorted_labels, sorted_labels)

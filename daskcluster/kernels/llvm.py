@@ -16,6 +16,7 @@ class Vector(types.Type):
 
     def __init__(self, bits: int, count: int) -> None:
         self.lanes = ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), count)
+        self.bits = bits
         super().__init__(name=f"float{bits}x{count}")
 
 
@@ -44,15 +45,41 @@ def call(builder: Any, name: str, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
 
 
-def address(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
-    """Of a vector, given an intrinsic whose first arguments are a contiguous array and an offset in elements."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), lanes.as_pointer())
-
-
 def as_bits(builder: Any, comparison: Any) -> Any:
     """An int64 with a bit for each lane."""
     return builder.zext(builder.bitcast(comparison, ir.IntType(comparison.type.count)), ir.IntType(64))
+
+
+def define_access(kind: Vector) -> tuple[Any, Any, Any]:
+    """`load(array, offset)`, `store(array, offset, vector)` and `splat(number)`, which puts it in every lane.
+
+    An array is contiguous, and an offset counts elements, unchecked. An array of integers holds the lanes' bits.
+    """
+    element, align = types.Float(f"float{kind.bits}"), kind.bits // 8
+
+    def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.bitcast(builder.gep(data, [args[1]]), kind.lanes.as_pointer())
+
+    @intrinsic
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(address(context, builder, signature, args), align=align, typ=kind.lanes)
+
+        return kind(array, types.intp), build
+
+    @intrinsic
+    def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            builder.store(args[2], address(context, builder, signature, args), align=align)
+
+        return types.void(array, types.intp, kind), build
+
+    @intrinsic
+    def splat(_: Any, number: Any) -> Any:
+        return kind(element), lambda _, builder, __, args: repeat(builder, args[0], kind.lanes.count)
+
+    return load, store, splat
 
 
 def define_arithmetic(kind: Vector, flags: tuple[str, ...] = ()) -> None:

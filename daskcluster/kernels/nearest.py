@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcluster.kernels.jit import inlined, inner, kernel, summing_inner
+from daskcluster.kernels.jit import inlined, inner, summing_inner
 from daskcluster.kernels.simd import (
     LANES,
     column,
@@ -289,7 +289,7 @@ def two_nearest(values: np.ndarray, centers: Centers) -> tuple[np.ndarray, np.nd
     return labels, others
 
 
-@kernel
+@inner
 def _measure(values: np.ndarray, centers: np.ndarray, labels: np.ndarray, squared: np.ndarray) -> None:
     for row in range(len(values)):
         squared[row] = squared_distance(values, row, centers, np.int64(labels[row]))

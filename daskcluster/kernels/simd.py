@@ -12,23 +12,14 @@ from numba import config, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-from daskcluster.kernels.llvm import Vector, address, as_bits, call, define_arithmetic, repeat, shuffle
+from daskcluster.kernels.llvm import Vector, as_bits, call, define_access, define_arithmetic, repeat, shuffle
 
 # Numba keys its cache on the same features, so cached kernels agree with this value.
 LANES = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 16
 
 vector = Vector(32, LANES)
 define_arithmetic(vector)
-
-
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read a vector from a float32 array, or the bits of one from an int32 array."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, signature, args, vector.lanes), align=4, typ=vector.lanes)
-
-    return vector(array, types.intp), build
+load, store, splat = define_access(vector)
 
 
 def _gather(context: Any, builder: Any, signature: Any, args: Any, width: int) -> tuple[list, Callable]:
@@ -88,22 +79,6 @@ def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, origi
         return context.make_tuple(builder, signature.return_type, [finish(c, i) for i, c in enumerate(columns)])
 
     return types.UniTuple(vector, 4)(values, rows, types.intp, types.intp, origin, types.float64), build
-
-
-@intrinsic
-def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
-    """Write a vector to a float32 array, or its bits to an int32 array."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, signature, args, vector.lanes), align=4)
-
-    return types.void(array, types.intp, vector), build
-
-
-@intrinsic
-def splat(_: Any, scalar: Any) -> Any:
-    """A number in every lane."""
-    return vector(types.float32), lambda context, builder, signature, args: repeat(builder, args[0], LANES)
 
 
 @intrinsic

@@ -1,8 +1,7 @@
 """A folder or URL, in a form that means the same on every worker."""
 
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import fsspec
 from zarr.storage import FsspecStore, LocalStore
 
 from daskcluster.extras import require
-from daskcluster.storage.secrets import redacted
+from daskcluster.secrets import accessing, redacted
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,25 +68,7 @@ class Location:
             return _RemoteStore.from_url(self.url, storage_options=self._settings, read_only=read_only)
 
     def accessing(self, verb: str) -> AbstractContextManager[None]:
-        """Turns whatever the file system raises into an OSError that names this place and no credential."""
-        return _accessing(f"{verb} {self}", self.options)
-
-
-@contextmanager
-def _accessing(action: str, options: dict[str, Any] | None) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, ImportError):
-        raise
-    except Exception as error:  # each provider has its own kinds
-        # Never FileNotFoundError, which zarr takes for an unwritten chunk.
-        kind = PermissionError if isinstance(error, PermissionError) else OSError
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        ours = kind(redacted(f"cannot {action}: {reason}", options))
-        try:
-            raise ours from None
-        finally:
-            ours.__context__ = None  # Dask would send even a hidden context to the client
+        return accessing(f"{verb} {self}", self.options)
 
 
 class _RemoteStore(FsspecStore):
@@ -97,9 +78,9 @@ class _RemoteStore(FsspecStore):
         return redacted(self.fs.unstrip_protocol(self.path))
 
     async def get(self, *args: Any, **kwargs: Any) -> Any:
-        with _accessing(f"read {self!r}", self.fs.storage_options):
+        with accessing(f"read {self!r}", self.fs.storage_options):
             return await super().get(*args, **kwargs)
 
     async def set(self, *args: Any, **kwargs: Any) -> None:
-        with _accessing(f"write {self!r}", self.fs.storage_options):
+        with accessing(f"write {self!r}", self.fs.storage_options):
             await super().set(*args, **kwargs)

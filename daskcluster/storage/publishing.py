@@ -13,9 +13,9 @@ import zarr
 
 from daskcluster.engine.cluster import objections
 from daskcluster.engine.scheduler import Scheduler
+from daskcluster.secrets import redacted
 from daskcluster.storage.from_zarr import open_node
 from daskcluster.storage.location import Location
-from daskcluster.storage.secrets import redacted
 
 MARK = "daskcluster"
 FORMAT_VERSION = 1

@@ -228,3 +228,12 @@ def test_nearest_rows_are_each_clusters_closest(chunks, n, metric):
         expected = [row for row in np.argsort(column, kind="stable") if model.labels_[row] == cluster][:n]
         assert indices[cluster].tolist() == expected + [-1] * (n - len(expected))
         assert_allclose(distances[cluster, : len(expected)], column[expected], atol=1e-12)
+
+
+def test_a_default_fit_of_noise_is_level_with_scikit_learns():
+    X = np.random.default_rng(0).standard_normal((100_000, 10), np.float32)
+    theirs = sklearn.cluster.KMeans(30, random_state=0).fit(X).inertia_
+    model = dc.KMeans(30, random_state=0).fit(X)
+    assert model.inertia_ < 1.002 * theirs
+    assert model.inertia_ == pytest.approx(-model.score(X))
+    assert dc.KMeans(30, random_state=0, max_iter=3).fit(X).n_iter_ == 3

@@ -90,7 +90,7 @@ def test_true_medians_of_a_sorted_store_in_little_memory():
 def test_bad_starts_name_their_cause():
     with pytest.raises(ValueError, match="shape of the initial centers"):
         dc.KMedians(2, init=np.eye(3)).fit(np.eye(3))
-    with pytest.raises(ValueError, match="n_init must be 1"):
+    with pytest.warns(RuntimeWarning, match="n_init is 1"):
         dc.KMedians(3, init=np.eye(3), n_init=2).fit(np.eye(3))
 
 

@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import cosine_distances, haversine_distances
 
 import daskcluster as dc
 from tests.density.support import clumps, layouts, partitions_of, seeds
-from tests.support import chunkings, counted, memory_limit, peak_bytes
+from tests.support import chunkings, counted, memory_limit, peak_bytes, same_partition
 
 
 def assert_same(model, oracle):
@@ -255,3 +255,9 @@ def test_a_model_saved_without_rows_says_how_to_predict(tmp_path):
 def test_bad_parameters(parameters, message):
     with pytest.raises(ValueError, match=message):
         dc.DBSCAN(**parameters).fit([[50.0, 8.0], [51.0, 9.0]])
+
+
+def test_millions_of_copies_across_partitions():
+    """Joining each copy to every other would take minutes."""
+    values = np.random.default_rng(0).choice(np.array([0, 1, 5], np.uint8), (3_000_000, 1))
+    assert same_partition(dc.DBSCAN(1).fit_predict(values), values == 5)

@@ -30,8 +30,8 @@ from zarr.storage import MemoryStore
 
 import daskcluster as dc
 from daskcluster.engine.scratch import Scratch
+from daskcluster.secrets import redacted
 from daskcluster.storage.location import Location
-from daskcluster.storage.secrets import redacted
 from tests.operations.faults import FaultyCluster, one_for_each_class
 from tests.support import memory_limit, refusal, run, same_partition
 from tests.test_promises import CASES, FEW_LABELS, TRUTH, X
@@ -263,3 +263,16 @@ def test_a_refused_url_is_named_without_its_password_or_signature(url):
 )
 def test_redaction(text, shown):
     assert redacted(text, {"region": "us-east-1", "headers": {"Authorization": "Bearer abcdef"}}) == shown
+
+
+def test_a_scratch_error_quotes_no_credential(bucket, options, monkeypatch):
+    async def refusing(*_, **__):
+        raise RuntimeError(f"refused for {options}")
+
+    with dask.config.set({"daskcluster.scratch": bucket, "daskcluster.scratch-options": options}):
+        scratch = Scratch()
+        monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", refusing)
+        for use in (Scratch, lambda: scratch.write("a", np.ones(3)), lambda: scratch.read("a", float, 3)):
+            with pytest.raises(OSError, match="the scratch folder") as raised:
+                use()
+            assert_no_secret(traceback.format_exception(raised.value))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 # A password may hold a slash, as AWS secrets do. A colon and digits before a slash are a port.
@@ -16,6 +17,24 @@ def redacted(text: str, storage_options: Mapping[str, Any] | None = None) -> str
     for secret in sorted(_secrets(storage_options or {}), key=len, reverse=True):
         text = text.replace(secret, "***")
     return _QUERY.sub(r"\1", _USER.sub("", text))
+
+
+@contextmanager
+def accessing(action: str, options: Mapping[str, Any] | None, advice: str = "") -> Iterator[None]:
+    """Turns whatever a file system raises into an OSError that names the action and no credential."""
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # each provider has its own kinds
+        # Never FileNotFoundError, which zarr takes for an unwritten chunk.
+        kind = PermissionError if isinstance(error, PermissionError) else OSError
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        ours = kind(redacted(f"cannot {action}: {reason}{advice and f'; {advice}'}", options))
+        try:
+            raise ours from None
+        finally:
+            ours.__context__ = None  # Dask would send even a hidden context to the client
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
