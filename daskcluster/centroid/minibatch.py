@@ -9,7 +9,7 @@ import numpy as np
 from daskcluster.base import A_BOOLEAN, NONE, Rule, draws_from, either, integer, real, require_rows
 from daskcluster.centroid.lloyd import Step, as_centers, assign, assign_sample, held_for, move
 from daskcluster.centroid.model import MeansModel
-from daskcluster.centroid.seeding import large_sample_size, most_sampled, sample_size
+from daskcluster.centroid.seeding import large_sample_size, sample_size
 from daskcluster.centroid.starts import count_starts
 from daskcluster.engine import progress
 from daskcluster.engine.rows import Rows
@@ -25,7 +25,7 @@ _STEPS_A_READ = 256
 class MiniBatchKMeans(MeansModel):
     """K-means from small random batches (Sculley 2010). The centres are approximate.
 
-    In one pass the workers draw up to 256 steps' batches from all the rows, so the order of the stored rows does not
+    In one pass the workers draw a sample for 256 steps from all the rows, so the order of the stored rows does not
     matter. Steps depend on one another and take under a millisecond, so they run on the client's threads. A default
     fit takes four passes: two for the start, one for batches, and one for the exact inertia. Memory holds a sample.
 
@@ -182,12 +182,11 @@ class MiniBatchKMeans(MeansModel):
         rng = draws.step("order").generator()
         for read in itertools.count():
             drawn = sample(rows, size, draws.step(read))
-            size = max(size, min(8 * size, most_sampled(rows.n_features)))  # a long descent must not read often
             # Each row weighs what it would have as one of a batch, not as a stand-in for the rows not drawn.
             drawn = drawn.reweighted(drawn.weights * (len(drawn) / rows.tally.count))
-            for _ in itertools.count() if len(drawn) == rows.tally.count else range(1):
-                order = rng.permutation(len(drawn))
-                for batch in np.array_split(order, max(round(len(order) / self.batch_size), 1)):
+            steps = max(round(len(drawn) / self.batch_size), 1)
+            for _ in range(max(_STEPS_A_READ // steps, 1)):  # a smaller sample is dealt out several times
+                for batch in np.array_split(rng.permutation(len(drawn)), steps):
                     yield drawn[batch]
 
     def _step(self, step: Step, count: int, batch: Callable[[], Rows], draws: Draws) -> None:

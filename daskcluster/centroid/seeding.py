@@ -35,14 +35,9 @@ def sample_size(k: int, d: int) -> int:
 
 
 def large_sample_size(rows: Rows) -> int:
-    """A thirty-second of the data's size as float32, counting 32 bytes of state for each row."""
-    d = rows.n_features
-    return min(rows.n_rows * d // 8 // (4 * d + 32), most_sampled(d))
-
-
-def most_sampled(d: int) -> int:
-    """48 MB, counted in the same way."""
-    return 48_000_000 // (4 * d + 32)
+    """A thirty-second of the data's size as float32, up to 48 MB, counting 32 bytes of state for each row."""
+    row_bytes = 4 * rows.n_features
+    return min(rows.n_rows * row_bytes // 32, 48_000_000) // (row_bytes + 32)
 
 
 @dataclass(frozen=True)
