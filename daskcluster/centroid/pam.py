@@ -1,6 +1,7 @@
 """FasterPAM (Schubert and Rousseeuw 2021) on weighted rows in memory, with no matrix of distances."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from daskcluster.engine.memory import local_budget
 from daskcluster.engine.samples import Sample
+from daskcluster.engine.scheduler import Scheduler
 from daskcluster.kernels.distances import Distance
 from daskcluster.kernels.medoids import Service, best_swaps, offer
 from daskcluster.kernels.values import as_rows, frozen
@@ -17,6 +19,7 @@ Measure = Callable[[np.ndarray, Sample], np.ndarray]
 
 _STRIP = 2**19  # distances held at a time
 _LEAST_STRIP_ROWS = 8
+_WIDE = 64  # features from which a strip is worth a task
 # A smaller share of the cost may be rounding, on which swaps could cycle.
 _LEAST_GAIN = 1e-11
 
@@ -98,19 +101,39 @@ class Swapper:
 
         Returns the sweeps begun, and whether that end was reached.
         """
-        pieces = strips(len(candidates), len(self.served))
+        pieces = [candidates[piece] for piece in strips(len(candidates), len(self.served))]
+        turns = itertools.islice(itertools.cycle(pieces), max_sweeps * len(pieces))
         idle = visits = 0
-        while idle < len(pieces) and visits < max_sweeps * len(pieces):
-            idle = 0 if self._try(candidates[pieces[visits % len(pieces)]]) else idle + 1
-            visits += 1
+        for piece, distances in self._measured(turns, len(pieces)):
+            idle, visits = 0 if self._try(piece, distances) else idle + 1, visits + 1
+            if idle == len(pieces):
+                break
         return -(-visits // max(len(pieces), 1)), idle == len(pieces)
 
     def prospects(self, candidates: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Each candidate's best change in cost, and the medoid that it would replace."""
-        return prospects(self.measure, candidates.values, self.served, self.service, len(self.medoids))
+        scheduler, n = Scheduler(local=True), len(self.served)
+        shares = np.array_split(candidates.values, scheduler.budget.threads if len(candidates) * n > _STRIP else 1)
+        arguments = (self.measure, self.served, self.service, len(self.medoids))
+        changes, leavers = zip(
+            *scheduler.each("try-swaps", prospects, shares, *arguments, memory=strip_bytes(n)), strict=True
+        )
+        return np.concatenate(changes), np.concatenate(leavers)
 
-    def _try(self, candidates: Sample) -> bool:
-        distances, done, swapped = self.measure(candidates.values, self.served), 0, False
+    def _measured(self, pieces: Iterator[Sample], most: int) -> Iterator[tuple[Sample, np.ndarray]]:
+        """Swaps go one by one, but change no distance, so the threads measure a few pieces ahead."""
+        scheduler = Scheduler(local=True)
+        ahead = max(
+            min(most, 2 * scheduler.budget.threads, scheduler.budget.limit // (4 * strip_bytes(len(self.served)))), 1
+        )
+        if self.served.values.shape[1] < _WIDE:
+            ahead = 1
+        while some := list(itertools.islice(pieces, ahead)):
+            values = [piece.values for piece in some]
+            yield from zip(some, scheduler.each("distances", self.measure, values, self.served), strict=True)
+
+    def _try(self, candidates: Sample, distances: np.ndarray) -> bool:
+        done, swapped = 0, False
         while done < len(candidates):
             enough = -_LEAST_GAIN * self.cost
             changes, leavers = best_swaps(distances[done:], self.service, len(self.medoids), enough)
@@ -137,7 +160,7 @@ class Swapper:
 
 
 def prospects(
-    measure: Measure, values: np.ndarray, served: Sample, service: Service, k: int
+    values: np.ndarray, measure: Measure, served: Sample, service: Service, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """`best_swaps` for any number of candidates."""
     changes, leavers = np.empty(len(values)), np.empty(len(values), np.int32)

@@ -174,6 +174,6 @@ def improvers(rows: Rows, swapper: Swapper, count: int) -> Sample:
 
 
 def _try_block(block: Block, served: Sample, service: Service, k: int, count: int) -> Sample:
-    changes, leavers = prospects(look_up, block.values, served, service, k)
+    changes, leavers = prospects(block.values, look_up, served, service, k)
     able = np.flatnonzero((changes < 0) & (block.weights > 0))
     return shortlist(scored(pick(block, able), changes[able], leavers[able]), count)

@@ -117,12 +117,15 @@ class Reader:
             parts[name] = source.read(region, delivered and delivered[start : start + len(source.bands)])
             start += len(source.bands)
         count = math.prod(shape_of(region))
-        values = as_rows(parts.pop(FEATURES) if FEATURES in parts else np.empty((count, 0)))
+        stored = parts.pop(FEATURES) if FEATURES in parts else np.empty((count, 0))
+        values = as_rows(stored)
+        finite = None if stored.dtype.kind in "biu" else finite_rows(values)
+        del stored
         mask = parts.pop(MASK, None)
         if LABELS in parts and parts[LABELS].dtype.kind in "if":
             assigned = parts[LABELS] != MISSING
             mask = assigned if mask is None else np.where(assigned, mask, 0)
-        valid = self._valid_rows(values, mask, region)
+        valid = self._valid_rows(values, finite, mask, region)
         extras = {name: part[:, 0] if part.shape[1] == 1 else part for name, part in parts.items()}
         if valid is not None:
             values = frozen(values.compress(valid, axis=0))
@@ -139,10 +142,11 @@ class Reader:
             )
         return block
 
-    def _valid_rows(self, values: np.ndarray, mask: np.ndarray | None, region: Region) -> np.ndarray | None:
+    def _valid_rows(
+        self, values: np.ndarray, finite: np.ndarray | None, mask: np.ndarray | None, region: Region
+    ) -> np.ndarray | None:
         # A mask's own no-data, decoded as NaN, is not true.
         wanted = None if mask is None else (mask[:, 0] != 0) & (mask[:, 0] == mask[:, 0])
-        finite = finite_rows(values)
         if finite is None:
             return None if wanted is None or wanted.all() else wanted
         bad = np.flatnonzero(~finite if wanted is None else wanted & ~finite)
