@@ -21,6 +21,8 @@ def markdown(rows):
 
 
 def cell(value):
+    if isinstance(value, harness.Over):
+        return f"over {cell(float(value))}"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.3g}"
     return f"{value:,}" if type(value) is int else str(value).replace("|", "\\|")

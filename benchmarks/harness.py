@@ -7,11 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask.system
 import numpy as np
 import psutil
+import zarr
 
 BENCHMARKS = {}
 SETTINGS = {}
@@ -19,6 +22,10 @@ SETTINGS = {}
 
 class NoPublicData(Exception):
     pass
+
+
+class Over(float):
+    """A lower bound."""
 
 
 def benchmark(function):
@@ -64,6 +71,28 @@ def _load(function, args):
 
 def _time_loaded():
     return timed(SETTINGS["job"], most=1)
+
+
+def reading_seconds(*paths):
+    """Decoding the stores and nothing else, on every core, with the faster of zarr's decoder and zarrs."""
+
+    def read(job):
+        return job[0][job[1]].size
+
+    times = []
+    for pipeline in ("zarr.core.codec_pipeline.BatchedCodecPipeline", "zarrs.ZarrsCodecPipeline"):
+        with zarr.config.set({"codec_pipeline.path": pipeline}), ThreadPoolExecutor(dask.system.CPU_COUNT) as pool:
+            jobs = [(array, slab) for array in map(zarr.open_array, paths) for slab in _slabs(array)]
+            times.append(timed(lambda jobs=jobs: sum(pool.map(read, jobs)), patience=3)[0])
+    return min(times)
+
+
+def _slabs(array):
+    """Runs of whole chunks of about 16 MB, along the rows of a matrix or of a (band, y, x) cube."""
+    axis = max(array.ndim - 2, 0)
+    length, chunk = array.shape[axis], array.chunks[axis]
+    step = chunk * max(2**24 // (chunk * array.nbytes // length), 1)
+    return [(slice(None),) * axis + (slice(start, start + step),) for start in range(0, length, step)]
 
 
 def blobs(n, d, k, *, spread=1.0, seed=0, dtype=np.float32):

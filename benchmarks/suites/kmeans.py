@@ -20,6 +20,7 @@ from benchmarks.harness import (
     blobs,
     command,
     public,
+    reading_seconds,
     scaled,
     store,
     timed,
@@ -174,10 +175,7 @@ def kmeans_store():
 def kmeans_pass():
     path = blob_store(10_000_000, 1)
     array = zarr.open_array(path, mode="r")
-    step = 4 * array.chunks[0]
-    reads = [dask.delayed(lambda i: len(array[i : i + step]))(i) for i in range(0, array.shape[0], step)]
-    model = dc.KMeans(100, random_state=0).fit(array[:50_000])
-    reading, _ = timed(lambda: dask.compute(reads), patience=6)
+    model, reading = dc.KMeans(100, random_state=0).fit(array[:50_000]), reading_seconds(path)
     with dask.config.set({"daskcluster.memory-limit": "1GB"}):
         passing, _ = timed(lambda: model.score(path), patience=6)
     yield {"reading alone s": reading, "assigning and summing s": passing, "ratio": passing / reading}

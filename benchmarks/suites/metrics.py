@@ -2,16 +2,14 @@
 
 import json
 
-import dask
 import dask.array as da
 import numpy as np
 import sklearn.metrics
-import zarr
 from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 
 import daskcluster as dc
-from benchmarks.harness import benchmark, blobs, scaled, store, timed, timed_apart, watch
+from benchmarks.harness import benchmark, blobs, reading_seconds, scaled, store, timed, timed_apart, watch
 from daskcluster.kernels.distances import DISTANCES, EARTH_RADIUS_KM
 
 PEER_ROWS = 50_000
@@ -86,16 +84,6 @@ def metrics_silhouette():
             lambda f=peer.silhouette_score, X=X, labels=labels: f(X, labels) for peer in (dc.metrics, sklearn.metrics)
         )
         yield {"rows": len(X), "type": dtype, **against(ours, theirs)}
-
-
-def reading_seconds(*paths):
-    """To decode every chunk once, on every core, about 16 MB to a task."""
-    reads = []
-    for array in (zarr.open_array(path, mode="r") for path in paths):
-        step = array.chunks[0] * max(2**24 * array.nchunks // array.nbytes, 1)
-        read = dask.delayed(lambda start, array=array, step=step: len(array[start : start + step]))
-        reads += map(read, range(0, array.shape[0], step))
-    return timed(lambda: dask.compute(reads))[0]
 
 
 def out_of_core(work, call, paths, passes):

@@ -11,40 +11,34 @@ import pyarrow.parquet as pq
 import zarr
 
 import daskcluster as dc
-from benchmarks.harness import SETTINGS, benchmark, blobs, scaled, timed, watch
+from benchmarks.harness import SETTINGS, benchmark, blobs, reading_seconds, scaled, timed, watch
 
 WIDTH, CLUSTERS, SIDE = 16, 32, 512
 
 
-def read_zarr(path):
-    """With zarr alone, a row of chunks at a time on every core."""
-    array = zarr.open_array(path)
-    axis = array.ndim - 2
-    step = array.chunks[axis]
-    spans = [(slice(None),) * axis + (slice(start, start + step),) for start in range(0, array.shape[axis], step)]
-    with ThreadPoolExecutor(dask.system.CPU_COUNT) as pool:
-        return sum(pool.map(lambda span: array[span].size, spans))
-
-
-def read_parquet(path):
+def parquet_seconds(path):
     """With pyarrow alone, a row group at a time on every core."""
     with ThreadPoolExecutor(dask.system.CPU_COUNT) as pool:
         groups = range(pq.read_metadata(path).num_row_groups)
-        return sum(pool.map(lambda n: len(pq.ParquetFile(path).read_row_group(n, use_threads=False)), groups))
+
+        def read(group):
+            return len(pq.ParquetFile(path).read_row_group(group, use_threads=False))
+
+        return timed(lambda: sum(pool.map(read, groups)), most=3)[0]
 
 
 def layouts(X, folder):
-    """Each as a name, a path, the options to open it with, and a function that only reads it."""
+    """Each as a name, a path, the options to open it with, and a function that times only reading it."""
     zarr.create_array(folder / "matrix.zarr", data=X, chunks=(SIDE * SIDE, WIDTH), overwrite=True)
-    yield "zarr matrix", folder / "matrix.zarr", {}, read_zarr
+    yield "zarr matrix", folder / "matrix.zarr", {}, reading_seconds
     cube = X.T.reshape(WIDTH, -1, SIDE)
     zarr.create_array(folder / "cube.zarr", data=cube, chunks=(1, SIDE, SIDE), overwrite=True)
-    yield "cube, chunked per band", folder / "cube.zarr", {"feature_axis": 0}, read_zarr
+    yield "cube, chunked per band", folder / "cube.zarr", {"feature_axis": 0}, reading_seconds
     pq.write_table(as_table(X), folder / "columns.parquet", row_group_size=SIDE * SIDE)
-    yield "Parquet, a column a feature", folder / "columns.parquet", {}, read_parquet
+    yield "Parquet, a column a feature", folder / "columns.parquet", {}, parquet_seconds
     lists = pa.table({"embedding": pa.FixedSizeListArray.from_arrays(X.ravel(), WIDTH)})
     pq.write_table(lists, folder / "lists.parquet", row_group_size=SIDE * SIDE)
-    yield "Parquet, a column of lists", folder / "lists.parquet", {}, read_parquet
+    yield "Parquet, a column of lists", folder / "lists.parquet", {}, parquet_seconds
 
 
 def as_table(X):
@@ -64,7 +58,7 @@ def tables_layouts():
     dc.KMeans(CLUSTERS, random_state=0).fit(X[:100_000])
     first = None
     for name, path, options, read in layouts(X, folder):
-        reading, _ = timed(lambda: read(path), most=3)  # noqa: B023
+        reading = read(path)
         fitting, model = timed(lambda: dc.KMeans(CLUSTERS, random_state=0).fit(dc.open_data(path, **options)), most=3)  # noqa: B023
         first = first or (fitting - reading, model.inertia_)
         yield {
