@@ -20,12 +20,13 @@ from daskcluster.kernels.moments import moments_of
 from daskcluster.storage.data import Data
 
 _STEPS_A_READ = 256
+_FRESH_READS = 4
 
 
 class MiniBatchKMeans(MeansModel):
     """K-means from small random batches (Sculley 2010). The centres are approximate.
 
-    In one pass the workers draw a sample for 256 steps from all the rows, so the order of the stored rows does not
+    In one pass the workers draw up to 256 steps' batches from all the rows, so the order of the stored rows does not
     matter. Steps depend on one another and take under a millisecond, so they run on the client's threads. A default
     fit takes four passes: two for the start, one for batches, and one for the exact inertia. Memory holds a sample.
 
@@ -166,6 +167,8 @@ class MiniBatchKMeans(MeansModel):
             inertia = step.inertia / batch.weights.sum()
             # The first step's inertia is that of the start, and no guide to what follows.
             share = min(2 * len(batch) / (rows.tally.count + 1), 1) if self.n_steps_ > 2 else 1
+            if self._settled.any():  # only noise is left, and one unlucky batch must not pass for a long descent
+                share = max(share, 1 / max(self.n_steps_ - 1, 1))
             smoothed = inertia if share == 1 else smoothed + share * (inertia - smoothed)
             least, stale = (smoothed, 0) if smoothed < least or self.n_steps_ == 2 else (least, stale + 1)
             if (
@@ -185,7 +188,9 @@ class MiniBatchKMeans(MeansModel):
             # Each row weighs what it would have as one of a batch, not as a stand-in for the rows not drawn.
             drawn = drawn.reweighted(drawn.weights * (len(drawn) / rows.tally.count))
             steps = max(round(len(drawn) / self.batch_size), 1)
-            for _ in range(max(_STEPS_A_READ // steps, 1)):  # a smaller sample is dealt out several times
+            # Dealing a sample out again fits its noise, so only a long descent does, to spare its reads.
+            again = read >= _FRESH_READS or len(drawn) == rows.tally.count
+            for _ in range(max(_STEPS_A_READ // steps, 1) if again else 1):
                 for batch in np.array_split(rng.permutation(len(drawn)), steps):
                     yield drawn[batch]
 

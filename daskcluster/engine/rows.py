@@ -22,7 +22,7 @@ from daskcluster.kernels.values import working_type
 T = TypeVar("T")
 
 _HELD_SHARE = 0.5
-_LONGEST_RUN = 16
+_LONGEST_RUN, _LONGEST_LOCAL_RUN = 16, 4
 _RESULT_BYTES = 64 * 2**20
 
 
@@ -210,7 +210,8 @@ class Rows:
             if self._is_direct() and len(plan.regions) == 1:
                 job(self._held[0] if self._held and from_held else self._read_here())
             else:
-                graph, keys = self._held_graph(name, job) if from_held else self._graph(name, job, alone, plan)
+                runs = _runs_of(len(alone), self.budget.slots, _LONGEST_LOCAL_RUN)
+                graph, keys = self._held_graph(name, job) if from_held else self._graph(name, job, runs, plan)
                 self.scheduler.compute(name, graph, keys, keys, brief=True)
             return result
 
@@ -256,12 +257,8 @@ class Rows:
 
     def _runs(self) -> list[Sequence[int]]:
         """The blocks of each task. Blocks from a Dask array go alone, since a task's inputs arrive together."""
-        count, slots = len(self.regions), self.budget.slots
-        if self._has_lazy_input():
-            tasks = count
-        else:
-            tasks = min(count, slots * max(4, -(-count // (_LONGEST_RUN * slots))))
-        return [range(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
+        longest = 1 if self._has_lazy_input() else _LONGEST_RUN
+        return _runs_of(len(self.regions), self.budget.slots, longest, turns=4)
 
     def _graph(
         self, name: str, job: Job, runs: Sequence[Sequence[int]], plan: Plan | None = None, read: Any = None
@@ -287,6 +284,12 @@ class Rows:
         for key, run in zip(keys, self._held, strict=True):
             graph[key] = Task(key, Job.__call__, TaskRef(shared), self.scheduler.refer(run))
         return graph, keys
+
+
+def _runs_of(count: int, slots: int, longest: int, turns: int = 1) -> list[Sequence[int]]:
+    """Even runs of blocks: the same number for each slot, and at least `turns` if there are enough."""
+    tasks = min(count, slots * max(turns, -(-count // (longest * slots))))
+    return [range(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
 def _read_for(shared: tuple[Job, Reader], regions: list[tuple[int, Region]], delivered: list) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from daskcluster.kernels.few_nearest import nearest_others
 from daskcluster.kernels.jit import inner
 from daskcluster.kernels.means import Means, Sums, add_rows, means_of, new_sums, sums_of
-from daskcluster.kernels.nearest import TILE, Centers, Tile, new_tile, scan, scan_from, squared_distance
+from daskcluster.kernels.nearest import TILE, Centers, Tile, fit_frame, new_tile, scan, scan_from, squared_distance
 
 STATE_BYTES = 16
 """What `Assignment` holds for each row."""
@@ -96,6 +96,7 @@ class Assignment:
 
     def update(self, values: np.ndarray, weights: np.ndarray, centers: Centers, neighbors: Neighbors) -> None:
         _spend(self._centers, centers.exact, self._bounds.spent)
+        fit_frame(centers, self._tile.frame)
         _reassign(values, weights, centers, neighbors, self._tile, self._bounds, self.sums, self._moves, self._due)
         self._centers = centers.exact
 

@@ -5,6 +5,7 @@ rounding error has a known bound. Rows whose two best scores lie within it are s
 lower index.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from daskcluster.kernels.simd import (
     LANES,
     column,
     four_columns,
+    lanes_not_above,
     load,
     multiply_add,
     root,
@@ -39,7 +41,7 @@ class Centers(NamedTuple):
     packed: np.ndarray  # (groups, d, GROUP) float32: -2 * scale * (centre - origin)
     norms: np.ndarray  # (groups * GROUP,) float32: squared and scaled, with infinity as padding
     origin: np.ndarray  # (d,) float64
-    scale: float
+    scale: float  # a power of two
 
 
 class Tile(NamedTuple):
@@ -50,6 +52,7 @@ class Tile(NamedTuple):
     upper: np.ndarray  # scaled: no less than the distance to the nearest centre
     lower: np.ndarray  # scaled: no more than the distance to any other
     norms: np.ndarray
+    frame: np.ndarray  # (d, 3), in the rows' type: see `simd.column`
     panels: np.ndarray  # (panels, d, LANES), centred and scaled
     scores: np.ndarray  # (panels, padded k, LANES): scaled squared distances, less the row's norm
 
@@ -79,7 +82,7 @@ def _choose_frame(exact: np.ndarray, origin: np.ndarray, few: np.ndarray) -> flo
             few[place] = max(few[place], abs(exact[place * step, feature] - origin[feature]))
     spread = _median(few)
     spread = spread if spread > 0 else few[-1]
-    return 1 / spread if spread > 1e-300 else 1.0
+    return math.ldexp(1.0, -math.frexp(spread)[1]) if spread > 1e-300 else 1.0
 
 
 @inner
@@ -115,12 +118,14 @@ def _aligned(*shape: int) -> np.ndarray:
 
 def new_tile(values: np.ndarray, centers: Centers) -> Tile:
     d = values.shape[1]
+    fit_frame(centers, frame := np.empty((d, 3), values.dtype))
     return Tile(
         np.zeros(TILE, np.int64),
         np.zeros(TILE, np.int32),
         np.zeros(TILE, np.float32),
         np.zeros(TILE, np.float32),
         np.zeros(TILE, np.float32),
+        frame,
         _aligned(_PANELS, d, LANES),
         _aligned(_PANELS, len(centers.norms), LANES),
     )
@@ -128,7 +133,7 @@ def new_tile(values: np.ndarray, centers: Centers) -> Tile:
 
 def tile_bytes(k: int, d: int) -> int:
     """What a tile and its centres take."""
-    return TILE * (4 * d + 4 * k) + 12 * k * d
+    return TILE * (4 * d + 4 * k) + 24 * d + 12 * k * d
 
 
 @summing_inner
@@ -142,65 +147,87 @@ def squared_distance(values: np.ndarray, row: int, others: np.ndarray, other: in
 
 
 @inner
-def _transpose(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
-    d, rows, origin, scale = values.shape[1], tile.rows, centers.origin, centers.scale
-    for slot in range(count, (count + LANES - 1) // LANES * LANES):
-        rows[slot] = rows[0]
-    for panel in range((count + LANES - 1) // LANES):
-        start, offset = panel * LANES, panel * d * LANES
-        if d < 4:
-            for feature in range(d):
-                store(tile.panels, offset + feature * LANES, column(values, rows, start, feature, origin, scale))
-        else:
-            for four in range(0, d, 4):
-                first = min(four, d - 4)
-                a, b, c, e = four_columns(values, rows, start, first, origin, scale)
-                store(tile.panels, offset + first * LANES, a)
-                store(tile.panels, offset + (first + 1) * LANES, b)
-                store(tile.panels, offset + (first + 2) * LANES, c)
-                store(tile.panels, offset + (first + 3) * LANES, e)
-        norm = splat(0)
-        for feature in range(d):
-            lanes = load(tile.panels, offset + feature * LANES)
-            norm = multiply_add(lanes, lanes, norm)
-        store(tile.norms, start, norm)
+def fit_frame(centers: Centers, frame: np.ndarray) -> None:
+    """Ready a tile for new centres.
+
+    Float32 rows lose at most four roundings by it, since none is nearer to the origin than its rounding is.
+
+    A scale beyond their range gives NaN, and so leaves every row to direct differences.
+    """
+    for feature in range(len(frame)):
+        frame[feature, 0], frame[feature, 1] = centers.origin[feature], centers.scale
+        rest = (frame[feature, 0] - centers.origin[feature]) * centers.scale
+        frame[feature, 2] = rest if frame[feature, 1] == centers.scale else np.nan
+
+
+@inner
+def _transpose(values: np.ndarray, start: int, offset: int, tile: Tile) -> None:
+    """Put a vector's worth of `tile.rows` at `offset` in the panels, and their squared lengths in `tile.norms`."""
+    d, rows, frame, panels = values.shape[1], tile.rows, tile.frame, tile.panels
+    norm = other = splat(0)
+    for first in range(0, d - 3, 4):
+        a, b, c, e = four_columns(values, rows, start, first, frame)
+        store(panels, offset + first * LANES, a)
+        store(panels, offset + (first + 1) * LANES, b)
+        store(panels, offset + (first + 2) * LANES, c)
+        store(panels, offset + (first + 3) * LANES, e)
+        norm, other = multiply_add(a, a, multiply_add(b, b, norm)), multiply_add(c, c, multiply_add(e, e, other))
+    if d > 4 and d % 4 > 1:
+        _, b, c, e = four_columns(values, rows, start, d - 4, frame)
+        store(panels, offset + (d - 3) * LANES, b)
+        store(panels, offset + (d - 2) * LANES, c)
+        store(panels, offset + (d - 1) * LANES, e)
+    else:
+        for feature in range(d - d % 4, d):
+            store(panels, offset + feature * LANES, column(values, rows, start, feature, frame))
+    for feature in range(d - d % 4, d):
+        lanes = load(panels, offset + feature * LANES)
+        norm = multiply_add(lanes, lanes, norm)
+    store(tile.norms, start, norm + other)
 
 
 @inner
 def score(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     """Fill `tile.scores` and `tile.norms` for the first `count` of `tile.rows`."""
-    _transpose(values, count, centers, tile)
-    d, packed, norms = values.shape[1], centers.packed, centers.norms
-    for group in range(packed.shape[0]):
-        first = group * GROUP
-        for panel in range((count + LANES - 1) // LANES):
-            s0, s1, s2 = splat(norms[first]), splat(norms[first + 1]), splat(norms[first + 2])
-            s3, s4, s5 = splat(norms[first + 3]), splat(norms[first + 4]), splat(norms[first + 5])
-            for feature in range(d):
-                lanes = load(tile.panels, (panel * d + feature) * LANES)
-                s0 = multiply_add(lanes, splat(packed[group, feature, 0]), s0)
-                s1 = multiply_add(lanes, splat(packed[group, feature, 1]), s1)
-                s2 = multiply_add(lanes, splat(packed[group, feature, 2]), s2)
-                s3 = multiply_add(lanes, splat(packed[group, feature, 3]), s3)
-                s4 = multiply_add(lanes, splat(packed[group, feature, 4]), s4)
-                s5 = multiply_add(lanes, splat(packed[group, feature, 5]), s5)
-            offset = (panel * len(norms) + first) * LANES
-            store(tile.scores, offset, s0)
-            store(tile.scores, offset + LANES, s1)
-            store(tile.scores, offset + 2 * LANES, s2)
-            store(tile.scores, offset + 3 * LANES, s3)
-            store(tile.scores, offset + 4 * LANES, s4)
-            store(tile.scores, offset + 5 * LANES, s5)
+    d, packed, norms, n_panels = values.shape[1], centers.packed, centers.norms, (count + LANES - 1) // LANES
+    for slot in range(count, n_panels * LANES):
+        tile.rows[slot] = tile.rows[0]
+    # The smaller side stays in the cache while the other streams past.
+    together = 1 if len(norms) < TILE // 2 else _PANELS
+    for base in range(0, n_panels, together):
+        here = min(together, n_panels - base)
+        for panel in range(here):
+            _transpose(values, (base + panel) * LANES, panel * d * LANES, tile)
+        for group in range(packed.shape[0]):
+            first = group * GROUP
+            for panel in range(here):
+                s0, s1, s2 = splat(norms[first]), splat(norms[first + 1]), splat(norms[first + 2])
+                s3, s4, s5 = splat(norms[first + 3]), splat(norms[first + 4]), splat(norms[first + 5])
+                for feature in range(d):
+                    lanes = load(tile.panels, (panel * d + feature) * LANES)
+                    s0 = multiply_add(lanes, splat(packed[group, feature, 0]), s0)
+                    s1 = multiply_add(lanes, splat(packed[group, feature, 1]), s1)
+                    s2 = multiply_add(lanes, splat(packed[group, feature, 2]), s2)
+                    s3 = multiply_add(lanes, splat(packed[group, feature, 3]), s3)
+                    s4 = multiply_add(lanes, splat(packed[group, feature, 4]), s4)
+                    s5 = multiply_add(lanes, splat(packed[group, feature, 5]), s5)
+                offset = ((base + panel) * len(norms) + first) * LANES
+                store(tile.scores, offset, s0)
+                store(tile.scores, offset + LANES, s1)
+                store(tile.scores, offset + 2 * LANES, s2)
+                store(tile.scores, offset + 3 * LANES, s3)
+                store(tile.scores, offset + 4 * LANES, s4)
+                store(tile.scores, offset + 5 * LANES, s5)
 
 
 @inner
 def rounding(d: int) -> float:
     """`r` such that a scored square is within `r * (4 * norm + true square)` of the truth.
 
-    The error is at most `(d + 6) * 2**-24 * (|x| + |c|)**2`, and `|c| <= |x| + distance`. The rest of the
+    The error is at most `(d + 12) * 2**-24 * (|x| + |c|)**2`, and `|c| <= |x| + distance`. The rest of the
     constant covers the rounding of the bounds themselves.
     """
-    return (d + 16) * 2.0**-23
+    return (d + 22) * 2.0**-23
 
 
 @inlined
@@ -223,7 +250,7 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
     score(values, count, centers, tile)
     k, d = centers.exact.shape
     error = rounding(d)
-    zero, huge = splat(0), splat(HUGE)
+    zero, huge, close = splat(0), splat(HUGE), 0
     for panel in range((count + LANES - 1) // LANES):
         best, second, label = two_least(tile, panel, k)
         norm = load(tile.norms, panel * LANES)
@@ -231,9 +258,11 @@ def scan(values: np.ndarray, count: int, centers: Centers, tile: Tile) -> None:
         upper = (best + norm + slack) * splat(1 / (1 - error))
         lower = (second + norm - slack) * splat(1 / (1 + error))
         store(tile.labels, panel * LANES, label)
-        store(tile.upper, panel * LANES, root(where_less(norm, huge, upper, splat(np.inf))))
-        store(tile.lower, panel * LANES, root(where_less(zero, lower, lower, zero)))
-    for slot in range(count):
+        upper, lower = root(where_less(norm, huge, upper, splat(np.inf))), root(where_less(zero, lower, lower, zero))
+        store(tile.upper, panel * LANES, upper)
+        store(tile.lower, panel * LANES, lower)
+        close |= lanes_not_above(lower, upper)
+    for slot in range(count if close else 0):
         if not tile.upper[slot] < tile.lower[slot]:
             _settle(values, slot, centers, tile)
 
@@ -269,7 +298,7 @@ def _label(values: np.ndarray, centers: Centers, tile: Tile, labels: np.ndarray,
     for start in range(0, len(values), TILE):
         count = scan_from(values, start, centers, tile)
         for slot in range(count):
-            labels[start + slot] = tile.labels[slot]
+            labels[np.uint64(start + slot)] = tile.labels[slot]
         if len(others):
             for slot in range(count):
                 others[start + slot] = tile.lower[slot] / centers.scale

@@ -23,9 +23,9 @@ load, store, splat = define_access(vector)
 
 
 def _gather(context: Any, builder: Any, signature: Any, args: Any, width: int) -> tuple[list, Callable]:
-    """`width` elements of each lane's row, and a function that shifts, scales and rounds a column of them."""
-    values, rows, origin = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 4))
-    start, first, scale = args[2], args[3], args[5]
+    """`width` elements of each lane's row, and a function that brings a column of them into the frame."""
+    values, rows, frame = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 4))
+    start, first = args[2], args[3]
     element = context.get_data_type(signature.args[0].dtype)
     piece, row_length = ir.VectorType(element, width), builder.extract_value(values.shape, 1)
     pieces = []
@@ -35,11 +35,15 @@ def _gather(context: Any, builder: Any, signature: Any, args: Any, width: int) -
         pieces.append(builder.load(builder.bitcast(place, piece.as_pointer()), align=4, typ=piece))
 
     def finish(lanes: Any, place: int) -> Any:
+        entry = builder.mul(builder.add(first, first.type(place)), first.type(3))
+        origin, scale, rest = (
+            repeat(builder, builder.load(builder.gep(frame.data, [builder.add(entry, first.type(part))])), LANES)
+            for part in range(3)
+        )
+        shifted = builder.fsub(lanes, origin)
         if element == ir.FloatType():
-            lanes = builder.fpext(lanes, ir.VectorType(ir.DoubleType(), LANES))
-        shift = builder.load(builder.gep(origin.data, [builder.add(first, first.type(place))]))
-        shifted = builder.fsub(lanes, repeat(builder, shift, LANES))
-        return builder.fptrunc(builder.fmul(shifted, repeat(builder, scale, LANES)), vector.lanes)
+            return call(builder, "fmuladd", shifted, scale, rest)
+        return builder.fptrunc(builder.fmul(shifted, scale), vector.lanes)
 
     return pieces, finish
 
@@ -52,18 +56,21 @@ def _concatenate(builder: Any, pieces: list) -> Any:
 
 
 @intrinsic
-def column(_: Any, values: Any, rows: Any, start: Any, feature: Any, origin: Any, scale: Any) -> Any:
-    """`(values[rows[start:][:LANES], feature] - origin[feature]) * scale`, worked in float64 and rounded once."""
+def column(_: Any, values: Any, rows: Any, start: Any, feature: Any, frame: Any) -> Any:
+    """`(values[rows[start:][:LANES], feature] - origin) * scale + rest`, worked in the type of `values`.
+
+    `frame[feature]` has those three, in that type too. In float64 the rest is zero, and is not read.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pieces, finish = _gather(context, builder, signature, args, 1)
         return finish(_concatenate(builder, pieces), 0)
 
-    return vector(values, rows, types.intp, types.intp, origin, types.float64), build
+    return vector(values, rows, types.intp, types.intp, frame), build
 
 
 @intrinsic
-def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, origin: Any, scale: Any) -> Any:
+def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, frame: Any) -> Any:
     """`column` for `feature` and the next three, by transposing 4 x 4 squares in registers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -78,7 +85,7 @@ def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, origi
         columns = [weave(*pair, *half) for pair in pairs for half in ((0, 1, 4, 5), (2, 3, 6, 7))]
         return context.make_tuple(builder, signature.return_type, [finish(c, i) for i, c in enumerate(columns)])
 
-    return types.UniTuple(vector, 4)(values, rows, types.intp, types.intp, origin, types.float64), build
+    return types.UniTuple(vector, 4)(values, rows, types.intp, types.intp, frame), build
 
 
 @intrinsic

@@ -66,3 +66,19 @@ def test_skipping_rows_changes_no_label_or_mean(d, k, lattice, seed):
 def test_every_float16_converts_exactly():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 8)
     assert_array_equal(as_rows(halves), halves)
+
+
+@given(
+    st.sampled_from([1, 4, 6, 7]),
+    st.sampled_from([1e-44, 1e-40, 1, 1e37]),
+    st.sampled_from([0, 2**23]),
+    st.integers(0, 99),
+)
+def test_float32_rows_at_the_ends_of_their_range_and_precision(d, scale, offset, seed):
+    rng = np.random.default_rng(seed)
+    offset = offset if scale < 1e30 else 0
+    values = as_rows(((rng.uniform(-30, 30, (200, d)) + offset) * scale).astype(np.float32))
+    for spread in (0.3, 30, 1e12):
+        centers = (rng.uniform(-spread, spread, (9, d)) + offset) * scale
+        distances = cdist(values, centers)
+        assert_allclose(distances[np.arange(200), nearest(values, pack(centers))], distances.min(axis=1), rtol=1e-14)
