@@ -24,7 +24,7 @@ from tests.test_promises import CASES, FEW_LABELS, X
 
 # The real command, held up as it writes its labels so that a signal finds it with both scratch and a draft.
 PAUSED_COMMAND = """
-import sys, time
+import signal, sys, time
 from daskcluster.cli import main
 from daskcluster.storage.writing import ArrayWriter
 
@@ -34,6 +34,7 @@ def finish(self, finish=ArrayWriter.finish):
     time.sleep(120)
 
 ArrayWriter.finish = finish
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
 sys.exit(main(sys.argv[1:]))
 """
 
