@@ -10,6 +10,7 @@ import numpy as np
 
 from daskcluster.kernels.boxes import fit_boxes, writable
 from daskcluster.kernels.jit import inner
+from daskcluster.kernels.quickselect import select
 
 STACK = 64
 """Enough entries for a depth-first walk of any tree."""
@@ -67,7 +68,7 @@ def _split_nodes(values: np.ndarray, order: np.ndarray, start: np.ndarray, stop:
         feature, middle = _widest(values, order, first, last), (first + last) // 2
         for place in range(first, last):
             keys[place] = values[order[place], feature]
-        _select(keys, order, first, last, middle)
+        select(keys, order, first, last, middle)
         start[2 * node + 1], stop[2 * node + 1] = first, middle
         start[2 * node + 2], stop[2 * node + 2] = middle, last
 
@@ -82,33 +83,3 @@ def _widest(values: np.ndarray, order: np.ndarray, first: int, last: int) -> int
         if high - low > most:
             widest, most = feature, high - low
     return widest
-
-
-@inner
-def _select(keys: np.ndarray, order: np.ndarray, first: int, last: int, middle: int) -> None:
-    """Quickselect: no key before `middle` ends above any key from it on."""
-    state = 1
-    while last - first > 1:
-        state = state * 48271 % 2147483647  # so that no order of the rows is slow
-        a, b, c = keys[first + state % (last - first)], keys[(first + last) // 2], keys[last - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
-        cut = _move_below(keys, order, first, last, pivot)
-        if cut == first:  # the pivot is the least key, so set its equals aside
-            cut = _move_below(keys, order, first, last, np.nextafter(pivot, np.inf))
-            if middle <= cut:
-                return
-        if middle == cut:
-            return
-        first, last = (first, cut) if middle < cut else (cut, last)
-
-
-@inner
-def _move_below(keys: np.ndarray, order: np.ndarray, first: int, last: int, pivot: float) -> int:
-    """Lomuto's partition without a branch, which random keys would mispredict half the time."""
-    cut = np.uint64(first)
-    for place in range(np.uint64(first), np.uint64(last)):
-        key, row = keys[place], order[place]
-        keys[place], order[place] = keys[cut], order[cut]
-        keys[cut], order[cut] = key, row
-        cut += np.uint64(key < pivot)
-    return int(np.int64(cut))

@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcluster.kernels.jit import inner
+from daskcluster.kernels.quickselect import key_at, move_below
 from daskcluster.kernels.values import frozen
+
+_LOOKED_AT = 256  # rows that choose a cut's feature
 
 
 class Splits(NamedTuple):
@@ -20,33 +23,68 @@ class Splits(NamedTuple):
     children: np.ndarray  # (cuts, 2): the next cut, or `~box`
 
 
+class _Work(NamedTuple):
+    order: np.ndarray  # of the sample, so that each cut's rows are a run
+    keys: np.ndarray
+    spare: np.ndarray  # for moving alongside keys whose order is of no use
+    spans: np.ndarray  # (cuts, 4): where each cut's rows start and stop, and its boxes
+
+
 def choose_splits(points: np.ndarray, indices: np.ndarray, count: int) -> tuple[Splits, np.ndarray]:
     """Cuts for `count` boxes, from a sample of at least that many rows, and the `(count, 2, d)` closed boxes."""
     cuts = count - 1
     splits = Splits(np.empty(cuts, np.int64), np.empty(cuts), np.empty(cuts, np.int64), np.empty((cuts, 2), np.int64))
     boxes = np.empty((count, 2, points.shape[1]))
     boxes[:, 0], boxes[:, 1] = -np.inf, np.inf
-
-    def divide(rows: np.ndarray, cut: int, first: int, last: int) -> int:
-        if last - first == 1:
-            return ~first
-        # The bulk of the rows chooses the feature: cutting across a few outliers would leave thin slices.
-        least, low, high, most = np.quantile(points[rows[:: len(rows) // 256 + 1]] / 4, [0, 0.1, 0.9, 1], axis=0)
-        feature = np.argmax(high - low if (high > low).any() else most - least)
-        rows, middle = rows[np.lexsort((indices[rows], points[rows, feature]))], (first + last) // 2
-        share = len(rows) * (middle - first) // (last - first)
-        value = points[rows[share], feature]
-        splits.features[cut], splits.values[cut], splits.indices[cut] = feature, value, indices[rows[share]]
-        boxes[first:middle, 1, feature] = boxes[middle:last, 0, feature] = value
-        below, above = (
-            divide(rows[:share], cut + 1, first, middle),
-            divide(rows[share:], cut + middle - first, middle, last),
+    if cuts:
+        work = _Work(
+            np.arange(len(points)), np.empty(len(points)), np.arange(_LOOKED_AT), np.empty((cuts, 4), np.int64)
         )
-        splits.children[cut] = below, above
-        return cut
-
-    divide(np.arange(len(points)), 0, 0, count)
+        work.spans[0] = 0, len(points), 0, count
+        _divide(frozen(points), frozen(indices), work, splits, boxes)
     return splits, boxes
+
+
+@inner
+def _divide(points: np.ndarray, indices: np.ndarray, work: _Work, splits: Splits, boxes: np.ndarray) -> None:
+    order, keys, spans = work.order, work.keys, work.spans
+    for cut in range(len(spans)):
+        start, stop, first, last = spans[cut, 0], spans[cut, 1], spans[cut, 2], spans[cut, 3]
+        feature, middle = _widest(points, start, stop, work), (first + last) // 2
+        share = start + (stop - start) * (middle - first) // (last - first)
+        for place in range(start, stop):
+            keys[place] = points[order[place], feature]
+        value = key_at(keys, order, start, stop, share)
+        low = move_below(keys, order, start, share, value)
+        high = move_below(keys, order, share, stop, np.nextafter(value, np.inf))
+        for place in range(low, high):
+            keys[place] = indices[order[place]]
+        splits.features[cut], splits.values[cut] = feature, value
+        splits.indices[cut] = key_at(keys, order, low, high, share)
+        for box in range(first, last):
+            boxes[box, np.int64(box < middle), feature] = value
+        below, above = (start, share, first, middle), (share, stop, middle, last)
+        for side, span in enumerate((below, above)):
+            child = cut + (middle - first if side else 1)
+            splits.children[cut, side] = child if span[3] - span[2] > 1 else ~span[2]
+            if span[3] - span[2] > 1:
+                spans[child, 0], spans[child, 1], spans[child, 2], spans[child, 3] = span
+
+
+@inner
+def _widest(points: np.ndarray, start: int, stop: int, work: _Work) -> int:
+    """The bulk of the rows chooses the feature: cutting across a few outliers would leave thin slices."""
+    count, widest, most = min(stop - start, _LOOKED_AT), 0, (0.0, 0.0)
+    for feature in range(points.shape[1]):
+        low, high = np.inf, -np.inf
+        for place in range(count):
+            key = work.keys[place] = points[work.order[start + place * (stop - start) // count], feature] / 4
+            low, high = min(low, key), max(high, key)
+        bulk = key_at(work.keys, work.spare, np.int64(0), count, count - 1 - count // 10)
+        bulk -= key_at(work.keys, work.spare, np.int64(0), count, count // 10)
+        if (bulk, high - low) > most:
+            widest, most = feature, (bulk, high - low)
+    return widest
 
 
 def locate(splits: Splits, points: np.ndarray, indices: np.ndarray) -> np.ndarray:
