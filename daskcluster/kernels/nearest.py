@@ -18,6 +18,7 @@ from daskcluster.kernels.simd import (
     lanes_not_above,
     load,
     multiply_add,
+    prefetch,
     root,
     splat,
     splat_bits,
@@ -165,13 +166,19 @@ def _transpose(values: np.ndarray, start: int, offset: int, tile: Tile) -> None:
     """Put a vector's worth of `tile.rows` at `offset` in the panels, and their squared lengths in `tile.norms`."""
     d, rows, frame, panels = values.shape[1], tile.rows, tile.frame, tile.panels
     norm = other = splat(0)
+    # A processor cannot follow this many rows at once, so where they are consecutive it is told what comes next.
+    consecutive, ahead = rows[start + LANES - 1] == rows[start] + LANES - 1, rows[start] * d + max(LANES * d, 2048)
     for first in range(0, d - 3, 4):
+        if consecutive:
+            prefetch(values, ahead + first * LANES)
         a, b, c, e = four_columns(values, rows, start, first, frame)
         store(panels, offset + first * LANES, a)
         store(panels, offset + (first + 1) * LANES, b)
         store(panels, offset + (first + 2) * LANES, c)
         store(panels, offset + (first + 3) * LANES, e)
         norm, other = multiply_add(a, a, multiply_add(b, b, norm)), multiply_add(c, c, multiply_add(e, e, other))
+    if consecutive and d > 4 and d % 4:
+        prefetch(values, ahead + (d - 4) * LANES)
     if d > 4 and d % 4 > 1:
         _, b, c, e = four_columns(values, rows, start, d - 4, frame)
         store(panels, offset + (d - 3) * LANES, b)

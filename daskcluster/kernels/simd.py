@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import config, types
+from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
@@ -86,6 +87,21 @@ def four_columns(_: Any, values: Any, rows: Any, start: Any, feature: Any, frame
         return context.make_tuple(builder, signature.return_type, [finish(c, i) for i, c in enumerate(columns)])
 
     return types.UniTuple(vector, 4)(values, rows, types.intp, types.intp, frame), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing four vectors' worth of elements into the cache. It is harmless past the array's end."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data, size = context.make_array(array)(context, builder, args[0]).data, array.dtype.bitwidth // 8
+        first, number = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [first.type, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 4 * LANES * size, 64):
+            builder.call(hint, [builder.gep(first, [number(line)]), number(0), number(2), number(1)])
+
+    return types.void(array, types.intp), build
 
 
 @intrinsic
