@@ -43,12 +43,7 @@ def wide_growth():
         runs = []
         for n in sizes:
             options = {
-                "dbscan": (
-                    "--eps",
-                    0.05 * (2e6 / n) ** (1 / 3),
-                    "--min-samples",
-                    10,
-                ),  # as many neighbours
+                "dbscan": ("--eps", 0.05 * (2e6 / n) ** (1 / 3), "--min-samples", 10),  # as many neighbours
                 "propagate": ("--labels", few_labels_of(n) if name == "propagate" else None),
                 "divisive": ("-k", K, "--max-leaves", 5000),
             }.get(name, method.options(K, 3))

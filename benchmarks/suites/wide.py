@@ -51,34 +51,40 @@ def read_bytes():
     return psutil.Process().io_counters().read_chars
 
 
+def on_two_workers(jobs, **options):
+    """Each job's seconds. The cluster lives only meanwhile, since even an idle one takes time from other runs."""
+    with workers(2) as cluster, Client(cluster):
+        return [timed(job, **options)[0] for job in jobs]
+
+
+def through_zarr(fit, path, y_path):
+    """Fit and write the labels, and give the reads."""
+    before = read_bytes()
+    write(fit(path, y_path))
+    return (read_bytes() - before) / stored_bytes(path)
+
+
 @benchmark
 def wide_interfaces():
-    rows = []
-    with workers(2) as cluster:
-        for name, method in METHODS.items():
-            X, truth = uneven_blobs(scaled(method.shape[0]), method.shape[1])
-            y, fit = few_labels(truth), partial(labels_by, method.ours, name, K)
-            path, y_path = stored("-".join(map(str, X.shape)), X), stored(f"y-{len(y)}", y)
-
-            def through_zarr(fit=fit, path=path, y_path=y_path):
-                before = read_bytes()
-                write(fit(path, y_path))
-                return (read_bytes() - before) / stored_bytes(path)
-
-            warm_up(name, X, y)
-            seconds, labels = timed(partial(fit, X, y), patience=1.5)
-            row = {"method": name, "rows x columns": f"{len(X):,} x {X.shape[1]}", "NumPy s": seconds}
-            row["zarr s"], reads = timed(through_zarr, patience=2)
-            row["reads"] = round(reads, 1)
-            with Client(cluster):
-                row["two workers s"] = timed(through_zarr, patience=6, most=2)[0]
-            run = command(name, path, *method.options(K, X.shape[1]), *(("--labels", y_path) * (name == "propagate")))
-            row |= {"command s": run.seconds, "its peak MB": run.peak_mb}
-            row |= race(name, method.peers, K, X, truth, labels, seconds, 12)
-            if "ratio" in row:
-                theirs = row["peer s"] + reading_seconds(path) + timed(partial(write, labels))[0]
-                row["ratio from zarr"] = type(row["ratio"])(theirs / row["zarr s"])
-            rows.append(row)
+    rows, jobs = [], []
+    for name, method in METHODS.items():
+        X, truth = uneven_blobs(scaled(method.shape[0]), method.shape[1])
+        y, fit = few_labels(truth), partial(labels_by, method.ours, name, K)
+        path, y_path = stored("-".join(map(str, X.shape)), X), stored(f"y-{len(y)}", y)
+        jobs.append(partial(through_zarr, fit, path, y_path))
+        warm_up(name, X, y)
+        seconds, labels = timed(partial(fit, X, y), patience=1.5)
+        row = {"method": name, "rows x columns": f"{len(X):,} x {X.shape[1]}", "NumPy s": seconds}
+        row["zarr s"], reads = timed(jobs[-1], patience=2)
+        run = command(name, path, *method.options(K, X.shape[1]), *(("--labels", y_path) * (name == "propagate")))
+        row |= {"reads": round(reads, 1), "two workers s": None, "command s": run.seconds, "its peak MB": run.peak_mb}
+        row |= race(name, method.peers, K, X, truth, labels, seconds, 12)
+        if "ratio" in row:
+            theirs = row["peer s"] + reading_seconds(path) + timed(partial(write, labels))[0]
+            row["ratio from zarr"] = type(row["ratio"])(theirs / row["zarr s"])
+        rows.append(row)
+    for row, seconds in zip(rows, on_two_workers(jobs, patience=6, most=2), strict=True):
+        row["two workers s"] = seconds
     return worst_first(rows)
 
 
@@ -94,20 +100,18 @@ def wide_scores():
         "davies_bouldin_score": (X, found),
         "silhouette_score": (X[:few], found[:few]),
     }
-    rows = []
-    with workers(2) as cluster:
-        for name, arrays in inputs.items():
-            ours, paths = getattr(dc.metrics, name), [stored(f"{name}-{n}", a) for n, a in enumerate(arrays)]
-            ours(*arrays)
-            seconds, value = timed(lambda ours=ours, arrays=arrays: ours(*arrays))
-            row = {"score": name, "rows": len(arrays[0]), "NumPy s": seconds}
-            row["zarr s"] = timed(lambda ours=ours, paths=paths: ours(*paths))[0]
-            with Client(cluster):
-                row["two workers s"] = timed(lambda ours=ours, paths=paths: ours(*paths), patience=5, most=3)[0]
-            theirs, expected = timed(lambda name=name, arrays=arrays: getattr(sklearn.metrics, name)(*arrays))
-            rows.append(
-                row | {"scikit-learn s": theirs, "ratio": theirs / seconds, "differ by": abs(value / expected - 1)}
-            )
+    rows, jobs = [], []
+    for name, arrays in inputs.items():
+        ours = getattr(dc.metrics, name)
+        jobs.append(partial(ours, *(stored(f"{name}-{n}", array) for n, array in enumerate(arrays))))
+        ours(*arrays)
+        seconds, value = timed(partial(ours, *arrays))
+        row = {"score": name, "rows": len(arrays[0]), "NumPy s": seconds, "zarr s": timed(jobs[-1])[0]}
+        theirs, expected = timed(partial(getattr(sklearn.metrics, name), *arrays))
+        row |= {"two workers s": None, "scikit-learn s": theirs, "ratio": theirs / seconds}
+        rows.append(row | {"differ by": abs(value / expected - 1)})
+    for row, seconds in zip(rows, on_two_workers(jobs, patience=5, most=3), strict=True):
+        row["two workers s"] = seconds
     paths = stored("score-found", found), "--truth", stored("score-truth", truth), "--data", stored("score-X", X)
     run = watch("-m", "daskcluster", "score", *paths, "--json", "--quiet")
     whole = {"score": "`daskcluster score`: all, with a sampled silhouette", "rows": len(X), "zarr s": run.seconds}
@@ -118,19 +122,17 @@ def wide_scores():
 def wide_small():
     for name, method in METHODS.items():
         X, truth = uneven_blobs(1000, method.shape[1])
-        if SCIKIT in method.peers:
-            row = {"1,000 rows": name}
+        if SCIKIT not in method.peers:
+            continue
+        row = {"1,000 rows": name}
+        # Contenders take turns, so that a slow spell falls on both. One thread may suit a peer better at this size.
+        for backend in ("loky", "sequential") * 2:
             for who, make in (("ours", method.ours), (SCIKIT, method.peers[SCIKIT])):
-                fit = partial(labels_by, make, name, K, X, few_labels(truth))
-                fit()
-                seconds, labels = timed(fit, most=15)
-                with joblib.parallel_config("sequential"):  # which may suit a peer better at this size
-                    seconds = min(seconds, timed(fit, most=15)[0] if who == SCIKIT else seconds)
-                row |= {
-                    f"{who} ms": 1000 * seconds,
-                    f"{who} ARI": f"{dc.metrics.adjusted_rand_score(truth, labels):.3f}",
-                }
-            yield row
+                with joblib.parallel_config(backend):
+                    seconds, labels = timed(partial(labels_by, make, name, K, X, few_labels(truth)), most=8)
+                row[f"{who} ms"] = min(1000 * seconds, row.get(f"{who} ms", np.inf))
+                row[f"{who} ARI"] = f"{dc.metrics.adjusted_rand_score(truth, labels):.3f}"
+        yield row
 
 
 def shaped(n, d, k, dtype, order):

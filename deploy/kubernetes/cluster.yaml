@@ -17,7 +17,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: scheduler
-          image: registry.example/daskcluster:0.1.0
+          image: registry.example/daskcluster:0.2.0
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
           env:
             - {name: DASK_CONFIG, value: /tls}
@@ -58,7 +58,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: worker
-          image: registry.example/daskcluster:0.1.0
+          image: registry.example/daskcluster:0.2.0
           args: [dask, worker, "tls://daskcluster-scheduler:8786", --nthreads, "2", --memory-limit, 4GiB,
                  --death-timeout, "60", --no-dashboard, --dashboard-address, "127.0.0.1:0", --name, $(DASK_WORKER_NAME)]
           env:

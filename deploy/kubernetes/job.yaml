@@ -18,7 +18,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: job
-          image: registry.example/daskcluster:0.1.0
+          image: registry.example/daskcluster:0.2.0
           args: [daskcluster, kmeans, "s3://my-bucket/points.zarr", -k, "8", --out, "s3://my-bucket/result.zarr",
                  --scheduler, "tls://daskcluster-job-scheduler:8786", --wait, "300"]
           env:
@@ -50,7 +50,7 @@ spec:
             - {name: tmp, emptyDir: {}}
           containers:
             - name: scheduler
-              image: registry.example/daskcluster:0.1.0
+              image: registry.example/daskcluster:0.2.0
               args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
               env:
                 - {name: DASK_CONFIG, value: /tls}
@@ -91,7 +91,7 @@ spec:
             - {name: tmp, emptyDir: {}}
           containers:
             - name: worker
-              image: registry.example/daskcluster:0.1.0
+              image: registry.example/daskcluster:0.2.0
               args: [dask, worker, "tls://daskcluster-job-scheduler:8786", --nthreads, "2", --memory-limit, 4GiB,
                      --death-timeout, "60", --no-dashboard, --dashboard-address, "127.0.0.1:0", --name, $(DASK_WORKER_NAME)]
               env:
