@@ -5,6 +5,7 @@ An index only proposes. Its users measure, and tell it between batches what is s
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -65,7 +66,7 @@ class Tags(Protocol):
 class Index(Protocol):
     queries: Cells
     targets: Cells
-    """The same object as `queries`, if the rows are."""
+    """The same object as `queries`, if the rows are. Otherwise it may lack rows that no query can reach."""
     cliques: bool
     """Whether the rows of any cell are all neighbours."""
 
@@ -85,12 +86,13 @@ class Grid:
     def __init__(
         self, queries: np.ndarray, targets: np.ndarray, ball: Ball, origin: np.ndarray, shape: list[int]
     ) -> None:
-        self._stencil = _stencil(len(shape), ball.p)
-        self._strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
-        frame = origin, 1 / (ball.reach * _side(len(shape), ball.p)), math.prod(shape)
-        self.targets, self._target_keys = self._sort(targets, *frame)
-        self.queries, self._query_keys = (
-            (self.targets, self._target_keys) if queries is targets else self._sort(queries, *frame)
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        self._lines = [(sum(map(operator.mul, steps, strides)), width) for steps, width in _stencil(len(shape), ball.p)]
+        self._frame = origin, 1 / (ball.reach * _side(len(shape), ball.p)), np.array(strides)
+        self._size = math.prod(shape)
+        self.queries, self._query_keys = self._sort(queries, np.arange(len(queries)), self._keys(queries))
+        self.targets, self._target_keys = (
+            (self.queries, self._query_keys) if queries is targets else self._sort(targets, *self._in_reach(targets))
         )
 
     @classmethod
@@ -107,19 +109,34 @@ class Grid:
         shape = [int(extent) + d + 3 for extent in extents]
         return cls(queries, targets, ball, box[0], shape) if math.prod(shape) < 2**62 else None
 
-    def _sort(self, values: np.ndarray, origin: np.ndarray, scale: float, size: int) -> tuple[Cells, np.ndarray]:
-        n, bits = len(values), len(values).bit_length()
-        keys = np.empty(n, np.int64)
-        _number_cells(values, origin, scale, self._strides, keys)
-        if size.bit_length() + bits < 63:  # one plain sort is several times faster than an argsort
+    def _keys(self, values: np.ndarray) -> np.ndarray:
+        _number_cells(values, *self._frame, keys := np.empty(len(values), np.int64))
+        return keys
+
+    def _in_reach(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows worth sorting, at least one, and their keys. Few queries mark the cells around them in a hash."""
+        keys, cells = self._keys(targets), self._query_keys[:-2, None]
+        if len(cells) * sum(2 * width + 1 for _, width in self._lines) > 4 * len(keys):
+            return np.arange(len(keys)), keys
+        last = 2 ** (4 * len(keys)).bit_length() - 1
+        marked = np.zeros(last + 1, bool)
+        marked[keys[0] & last] = True
+        for shift, width in self._lines:
+            marked[(cells + np.arange(shift - width, shift + width + 1)) & last] = True
+        rows = np.flatnonzero(marked.take(keys & last))
+        return rows, keys.take(rows)
+
+    def _sort(self, values: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> tuple[Cells, np.ndarray]:
+        bits = len(values).bit_length()
+        if self._size.bit_length() + bits < 63:  # one plain sort is several times faster than an argsort
             keys <<= bits
-            keys |= np.arange(n)
+            keys |= rows
             keys.sort()
             order = keys & (2**bits - 1)
             keys >>= bits
         else:
-            order = np.argsort(keys)
-            keys = keys[order]
+            places = np.argsort(keys)
+            order, keys = rows[places], keys[places]
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
         points, (low, high) = values.take(order, axis=0), np.empty((2, len(starts) - 1, values.shape[1]))
         fit_boxes(points, starts, BOXED, low, high)
@@ -129,8 +146,7 @@ class Grid:
     def pairs(self, wanted: np.ndarray, tags: Tags | None = None) -> Iterator[np.ndarray]:
         found, cells = np.empty((len(wanted), 3), np.int64), np.flatnonzero(wanted)
         one_way = tags is not None and self.queries is self.targets
-        for steps, width in self._stencil:
-            shift = sum(step * int(stride) for step, stride in zip(steps, self._strides, strict=False))
+        for shift, width in self._lines:
             if not (one_way and shift < 0):
                 cells = cells if tags else cells.compress(wanted.take(cells))
                 least = 1 if one_way and not shift else shift - width

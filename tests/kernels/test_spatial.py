@@ -1,4 +1,4 @@
-"""The k-d tree, its boxes and the union-find, against SciPy."""
+"""The spatial indexes, their boxes and the union-find, against SciPy."""
 
 import numpy as np
 from hypothesis import given
@@ -9,6 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from daskcluster.kernels.boxes import bounds, gaps
+from daskcluster.kernels.cells import Ball
+from daskcluster.kernels.components import NO_LABEL, lowest_label
+from daskcluster.kernels.densities import weigh
 from daskcluster.kernels.distances import distance_named
 from daskcluster.kernels.few_nearest import nearest_others
 from daskcluster.kernels.kdtree import build_tree
@@ -63,3 +66,15 @@ def test_a_centre_is_not_its_own_neighbour_even_among_copies(values, count):
     assert_allclose(squared, np.sort(distances)[:, :count])
     assert_allclose(np.take_along_axis(distances, indices, axis=1), squared)
     assert all(len(set(row)) == count for row in indices.tolist())
+
+
+@given(st.integers(1, 3), st.integers(1, 30), st.sampled_from([1, 2, np.inf]), st.sampled_from([3, 40, 1e4]), seeds)
+def test_a_few_queries_find_every_neighbour_among_many_rows(d, count, p, extent, seed):
+    rng, distance = np.random.default_rng(seed), distance_named("minkowski", p)
+    queries = rng.random((count, d)) * extent
+    targets = np.vstack([rng.random((3000, d)) * extent, queries[1:].repeat(20, axis=0)])
+    targets += rng.normal(size=targets.shape)
+    ball, labels = Ball(distance.norm, float(distance.p), 1.0), rng.permutation(len(targets))
+    near = cdist(queries, targets, "minkowski", p=p) <= 1
+    assert_array_equal(weigh(queries, targets, labels / 2, ball=ball), near @ (labels / 2))
+    assert_array_equal(lowest_label(queries, targets, labels, ball), np.where(near, labels, NO_LABEL).min(axis=1))
