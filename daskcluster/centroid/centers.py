@@ -102,7 +102,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer, 
         """Each row's distance to every centre, and NaN for skipped rows; lazy unless `X` is in memory."""
         with self._reporting():
             data, rows = self._open(X)
-            arguments = (self._distance, self._distance.embed(self._centers))
+            arguments = (self._distance, self._distance.embed(self._centers), rows.dtype)
             options: dict[str, Any] = {
                 "dtype": rows.dtype,
                 "width": len(self._centers),
@@ -166,8 +166,8 @@ def _nearest(distance: Distance, centers: np.ndarray, block: Block) -> tuple[np.
     return distance.nearest(as_rows(distance.embed(block.values)), centers)
 
 
-def _distances(block: Block, distance: Distance, centers: np.ndarray) -> np.ndarray:
-    return distance.between(as_rows(distance.embed(block.values)), centers)
+def _distances(block: Block, distance: Distance, centers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return distance.between(as_rows(distance.embed(block.values)), centers, dtype)
 
 
 def _label(block: Block, place: Placer) -> np.ndarray:

@@ -60,22 +60,22 @@ class Distance:
                 "give them the other way round"
             )
 
-    def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """The float64 matrix of distances between two sets of embedded rows, from direct differences."""
+    def between(self, a: np.ndarray, b: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        """The matrix of distances between two sets of embedded rows, from direct float64 differences."""
         _check_widths(a, b)
         if self.norm == KL:
             result = pairs.matrix(KL, self.p, a, _surprise(b))
             result -= _entropy(a)[:, None]
-            return np.maximum(result, 0, out=result)
+            return np.maximum(result, 0, out=result).astype(dtype, copy=False)
         if self.tile_norm is not None:
-            return pairs.matrix(self.tile_norm, self.p, a, b)
+            return pairs.matrix(self.tile_norm, self.p, a, b, dtype)
         result = pairs.matrix(self.norm, self.p, a, b)
         flat = result.reshape(-1)
         for start in range(0, len(flat), _PIECE):
             flat[start : start + _PIECE] = self.from_reduced(flat[start : start + _PIECE])
         if self.angular:
             result[zero_rows(a)] = result[:, zero_rows(b)] = 1
-        return result
+        return result.astype(dtype, copy=False)
 
     def nearest(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each embedded row of `a`, the int32 index of the nearest in `b`, and the float64 distance to it.

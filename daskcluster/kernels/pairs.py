@@ -1,6 +1,6 @@
 """Every pair between two sets of rows, a tile at a time: kept as a matrix, or reduced to each row's least."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,10 +78,10 @@ def _keep(a: np.ndarray, work: Work, result: np.ndarray, offset: int, count: int
                     target[place] = source[place]
 
 
-def matrix(norm: int, p: float, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The float64 norm of every pair."""
+def matrix(norm: int, p: float, a: np.ndarray, b: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+    """The float64 norm of every pair, rounded to `dtype`."""
     a, b = as_rows(a), as_rows(b)
-    result, work = np.empty((len(a), len(b))), new_work(norm, p, a.shape[1], len(b))
+    result, work = np.empty((len(a), len(b)), dtype), new_work(norm, p, a.shape[1], len(b))
     for offset in range(0, len(b), len(work.panels) * WIDTH):
         _keep(a, work, result, offset, load_panels(b, offset, work))
     return result
