@@ -17,6 +17,7 @@ from daskcluster.kernels.distances import CHEBYSHEV, JACCARD
 from daskcluster.kernels.jit import inner
 from daskcluster.kernels.kdtree import STACK, Tree, build_tree, fold_up
 from daskcluster.kernels.masks import columns_of
+from daskcluster.kernels.radix import sorted_by_bits
 
 BOXED = 8
 """Cells of fewer rows may have no box."""
@@ -128,10 +129,10 @@ class Grid:
 
     def _sort(self, values: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> tuple[Cells, np.ndarray]:
         bits = len(values).bit_length()
-        if self._size.bit_length() + bits < 63:  # one plain sort is several times faster than an argsort
+        if (all_bits := self._size.bit_length() + bits) < 63:  # then a key can carry its row
             keys <<= bits
             keys |= rows
-            keys.sort()
+            keys = sorted_by_bits(keys, bits, all_bits)
             order = keys & (2**bits - 1)
             keys >>= bits
         else:

@@ -16,6 +16,7 @@ from daskcluster.kernels.distances import distance_named
 from daskcluster.kernels.few_nearest import nearest_others
 from daskcluster.kernels.kdtree import build_tree
 from daskcluster.kernels.nearest import pack
+from daskcluster.kernels.radix import sorted_by_bits
 from daskcluster.kernels.union_find import flatten, union_all
 
 seeds = st.integers(0, 999)
@@ -78,3 +79,9 @@ def test_a_few_queries_find_every_neighbour_among_many_rows(d, count, p, extent,
     near = cdist(queries, targets, "minkowski", p=p) <= 1
     assert_array_equal(weigh(queries, targets, labels / 2, ball=ball), near @ (labels / 2))
     assert_array_equal(lowest_label(queries, targets, labels, ball), np.where(near, labels, NO_LABEL).min(axis=1))
+
+
+@given(st.integers(0, 3000), st.integers(0, 20), st.integers(0, 42), seeds)
+def test_the_radix_sort_is_stable(n, low, width, seed):
+    keys = np.random.default_rng(seed).integers(2 ** (low + width), size=n)
+    assert_array_equal(sorted_by_bits(keys.copy(), low, low + width), keys[np.argsort(keys >> low, kind="stable")])
