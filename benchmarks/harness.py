@@ -87,6 +87,12 @@ def reading_seconds(*paths):
     return min(times)
 
 
+def product_seconds(n, d, k):
+    """The arithmetic of an `(n, d)` by `(d, k)` float32 product, at the rate of BLAS on large squares."""
+    square = np.ones((2048, 2048), np.float32)
+    return timed(lambda: square @ square)[0] * n * d * k / 2048**3
+
+
 def _slabs(array):
     """Runs of whole chunks of about 16 MB, along the rows of a matrix or of a (band, y, x) cube."""
     axis = max(array.ndim - 2, 0)

@@ -19,6 +19,7 @@ from benchmarks.harness import (
     benchmark,
     blobs,
     command,
+    product_seconds,
     public,
     reading_seconds,
     scaled,
@@ -93,7 +94,8 @@ def kmeans_lloyd():
 
 @benchmark
 def kmeans_noise():
-    return [lloyd_row(n // 4, d, k, False, 20) for n, d, k in SHAPES]
+    for n, d, k in SHAPES:
+        yield lloyd_row(n // 4, d, k, False, 20) | {"products alone s": 20 * product_seconds(scaled(n // 4), d, k)}
 
 
 def dask_ml_job(n):
@@ -178,7 +180,9 @@ def kmeans_pass():
     model, reading = dc.KMeans(100, random_state=0).fit(array[:50_000]), reading_seconds(path)
     with dask.config.set({"daskcluster.memory-limit": "1GB"}):
         passing, _ = timed(lambda: model.score(path), patience=6)
-    yield {"reading alone s": reading, "assigning and summing s": passing, "ratio": passing / reading}
+    products = product_seconds(*array.shape, 100)
+    row = {"reading alone s": reading, "products alone s": products, "assigning and summing s": passing}
+    yield row | {"pass / reading": passing / reading, "pass / both": passing / (reading + products)}
 
 
 @benchmark
