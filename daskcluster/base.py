@@ -84,6 +84,11 @@ def draws_from(random_state: Any) -> Draws:
 def scaling_of(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's mean and standard deviation. A constant feature is left at its scale."""
     measured = moments(rows)
+    if len(huge := np.flatnonzero(~np.isfinite(measured.variance))):
+        raise ValueError(
+            f"feature {huge[0]} cannot be standardized, since its variance overflows float64: "
+            "rescale it or, if its largest values mark missing data, give them as nodata"
+        )
     return measured.mean, np.where(measured.variance > 0, np.sqrt(measured.variance), 1.0)
 
 

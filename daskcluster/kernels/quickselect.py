@@ -16,7 +16,7 @@ def select(keys: np.ndarray, order: np.ndarray, first: int, last: int, middle: i
         cut = move_below(keys, order, first, last, pivot)
         if cut == first:  # the pivot is the least key, so set its equals aside
             cut = move_below(keys, order, first, last, np.nextafter(pivot, np.inf))
-            if middle <= cut:
+            if middle <= cut or cut == first:  # only a pivot of infinity or NaN sets nothing aside
                 return
         if middle == cut:
             return

@@ -235,6 +235,13 @@ def test_standardized_components_are_in_the_input_units():
     assert_array_equal(model.predict(X), model.labels_)
 
 
+def test_a_feature_too_large_to_standardize_is_named():
+    X = clumps(8, 300, 2)
+    X[::7, 1] = np.finfo(float).min
+    with pytest.raises(ValueError, match=r"feature 1 cannot be standardized.*nodata"):
+        dc.DBSCAN(0.1).fit(dc.open_data(X, standardize=True))
+
+
 def test_a_model_saved_without_rows_says_how_to_predict(tmp_path):
     dc.DBSCAN().fit(clumps(9, 50, 2)).save(tmp_path / "model.zarr")
     with pytest.raises(ValueError, match="per_row=True"):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,3 +22,9 @@ def test_a_few_outliers_do_not_choose_the_cut():
     points = np.random.default_rng(0).random((200, 2)) * [1, 5]
     points[:3, 0] = 1e308, -1e308, 1e9
     assert choose_splits(points, np.arange(200), 2)[0].features.tolist() == [1]
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_points_that_overflowed_do_not_stall_the_cuts(value):
+    points, indices = np.full((100, 2), value), np.arange(100)
+    assert set(locate(choose_splits(points, indices, 4)[0], points, indices)) <= {0, 1, 2, 3}
