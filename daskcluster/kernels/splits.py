@@ -63,12 +63,17 @@ def _divide(points: np.ndarray, indices: np.ndarray, work: _Work, splits: Splits
         splits.indices[cut] = key_at(keys, order, low, high, share)
         for box in range(first, last):
             boxes[box, np.int64(box < middle), feature] = value
-        below, above = (start, share, first, middle), (share, stop, middle, last)
-        for side, span in enumerate((below, above)):
-            child = cut + (middle - first if side else 1)
-            splits.children[cut, side] = child if span[3] - span[2] > 1 else ~span[2]
-            if span[3] - span[2] > 1:
-                spans[child, 0], spans[child, 1], spans[child, 2], spans[child, 3] = span
+        splits.children[cut, 0] = _child(spans, cut + 1, start, share, first, middle)
+        splits.children[cut, 1] = _child(spans, cut + middle - first, share, stop, middle, last)
+
+
+@inner
+def _child(spans: np.ndarray, cut: int, start: int, stop: int, first: int, last: int) -> int:
+    """One side's entry in `Splits.children`. A side of several boxes is left in `spans`, to be cut in its turn."""
+    if last - first == 1:
+        return ~first
+    spans[cut, 0], spans[cut, 1], spans[cut, 2], spans[cut, 3] = start, stop, first, last
+    return cut
 
 
 @inner
@@ -77,7 +82,7 @@ def _widest(points: np.ndarray, start: int, stop: int, work: _Work) -> int:
     count, widest, most = min(stop - start, _LOOKED_AT), 0, (0.0, 0.0)
     for feature in range(points.shape[1]):
         low, high = np.inf, -np.inf
-        for place in range(count):
+        for place in range(count):  # keys are scaled down, so that no difference overflows
             key = work.keys[place] = points[work.order[start + place * (stop - start) // count], feature] / 4
             low, high = min(low, key), max(high, key)
         bulk = key_at(work.keys, work.spare, np.int64(0), count, count - 1 - count // 10)

@@ -1,7 +1,7 @@
 """The spatial indexes, their boxes and the union-find, against SciPy."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
@@ -69,6 +69,7 @@ def test_a_centre_is_not_its_own_neighbour_even_among_copies(values, count):
     assert all(len(set(row)) == count for row in indices.tolist())
 
 
+@example(3, 20, 2, 3e5, 0)  # too many cells for a key to carry its row
 @given(st.integers(1, 3), st.integers(1, 30), st.sampled_from([1, 2, np.inf]), st.sampled_from([3, 40, 1e4]), seeds)
 def test_a_few_queries_find_every_neighbour_among_many_rows(d, count, p, extent, seed):
     rng, distance = np.random.default_rng(seed), distance_named("minkowski", p)
