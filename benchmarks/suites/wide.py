@@ -163,7 +163,7 @@ def wide_shapes():
 
 @benchmark
 def wide_predict():
-    """The time to apply a model does not depend on how well it was fitted, so all are fitted briefly."""
+    """All are fitted briefly. That can slow ours: centres that share a cluster make close calls to settle."""
     rows = []
     for shape, others in SHAPES.items():
         words, X, _, k = shaped(*shape)
